@@ -1,0 +1,12 @@
+"""Name → file: find a model, and download or convert it if need be.
+
+Every start passes through here, so what needs numpy, gguf or the hub's client is imported late.
+"""
+
+from budwood.models.gguf_files import gguf_parts
+from budwood.models.info import ModelInfo
+from budwood.models.inventory import list_models, remove_model
+from budwood.models.names import DEFAULT_MODEL
+from budwood.models.resolver import resolve
+
+__all__ = ["DEFAULT_MODEL", "ModelInfo", "gguf_parts", "list_models", "remove_model", "resolve"]

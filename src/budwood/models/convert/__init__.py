@@ -1,0 +1,1 @@
+"""Safetensors → GGUF, without torch."""

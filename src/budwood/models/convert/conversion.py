@@ -1,0 +1,119 @@
+"""One checkpoint's conversion: which tensor goes where, and in which type."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Kind
+
+from budwood.errors import InputError
+from budwood.models.checkpoint import CONFIG, Checkpoint
+from budwood.models.convert.architecture import EMBEDDINGS, OUTPUT, Slot, read_architecture
+from budwood.models.convert.safetensors import Floats, StoredTensor, read_tensors
+from budwood.models.convert.vocabulary import read_vocabulary
+from budwood.models.convert.writer import Tensor, write_gguf
+from budwood.models.disk import require_space
+from budwood.progress import OnProgress
+
+# Every type that we write stores weights or their scales as 16-bit floats.
+_LARGEST_WEIGHT = float(np.finfo(np.float16).max)
+
+
+class Conversion:
+    """Making one reads only the small files, so a refusal comes before the weights are fetched.
+
+    The output depends on the files' content alone, never on their names, place or time.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, quant: str) -> None:
+        self._checkpoint = checkpoint
+        self._quant = quant
+        self._architecture = read_architecture(checkpoint)
+        self._vocabulary = read_vocabulary(checkpoint, self._architecture.vocabulary_size)
+
+    def expected_size(self) -> int:
+        slots = self._architecture.slots(with_output=not self._architecture.tied)
+        return sum(Tensor(slot.target, slot.shape, self._kind(slot), ()).size for slot in slots)
+
+    def write(self, folder: Path, title: str, on_progress: OnProgress) -> Path:
+        """Write the model into `folder`, which the caller has locked, and return its path."""
+        tensors = self._tensors(read_tensors(self._checkpoint))
+        metadata = {
+            "general.file_type": int(gguf.LlamaFileType[f"MOSTLY_{self._quant}"]),
+            "general.quantization_version": gguf.GGML_QUANT_VERSION,
+            **self._architecture.metadata(),
+            **self._vocabulary,
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        # One name for every attempt, so that what a killed one left does not pile up.
+        unfinished = folder / "converting"
+        unfinished.unlink(missing_ok=True)
+        require_space(folder, sum(tensor.size for tensor in tensors))
+        task = f"Converting {title} to {self._quant}"
+        try:
+            write_gguf(unfinished, self._architecture.name, metadata, tensors, task, on_progress)
+            return unfinished.replace(folder / f"{title[:60]}-{self._quant}.gguf")
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def _tensors(self, stored: dict[str, StoredTensor]) -> list[Tensor]:
+        tensors = []
+        if divisors := self._architecture.rope.divisors:
+            values = np.array(divisors, np.float32)
+            tensors.append(Tensor("rope_freqs.weight", values.shape, Kind.F32, [values]))
+        # Old checkpoints store the rotary frequencies, which follow from the settings.
+        unused = {name for name in stored if name != OUTPUT and not name.endswith(".inv_freq")}
+        for slot in self._architecture.slots(with_output=self._has_own_output(stored)):
+            source = stored.get(slot.source)
+            if source is None or source.shape != slot.shape:
+                found = (
+                    f"has the shape {source.shape}, not {slot.shape}" if source else "is missing"
+                )
+                raise InputError(
+                    f"The weights of {self._checkpoint.name} do not fit its {CONFIG}: "
+                    f"{slot.source} {found}. Get a complete copy of the model."
+                )
+            unused.discard(slot.source)
+            pieces = self._pieces(slot, source)
+            tensors.append(Tensor(slot.target, slot.shape, self._kind(slot), pieces))
+        if unused:
+            raise self._checkpoint.unsupported(f"it has the unknown tensor {min(unused)!r}")
+        return tensors
+
+    def _has_own_output(self, stored: dict[str, StoredTensor]) -> bool:
+        """Some tied models store the matrix twice, and some claim to be tied and are not."""
+        if not self._architecture.tied:
+            return True
+        if OUTPUT not in stored or EMBEDDINGS not in stored:
+            return False
+        output, embeddings = stored[OUTPUT], stored[EMBEDDINGS]
+        with self._checkpoint.reading(output.file):
+            return output.shape != embeddings.shape or not all(
+                map(np.array_equal, output.pieces(), embeddings.pieces())
+            )
+
+    def _kind(self, slot: Slot) -> Kind:
+        if len(slot.shape) == 1:
+            return Kind.F32
+        kind = Kind[self._quant]
+        if kind == Kind.Q4_0 and slot.source in (EMBEDDINGS, OUTPUT):
+            # Errors here reach the logits directly.
+            kind = Kind.Q8_0
+        block_values, _ = gguf.GGML_QUANT_SIZES[kind]
+        return Kind.F16 if slot.shape[-1] % block_values else kind
+
+    def _pieces(self, slot: Slot, source: StoredTensor) -> Iterator[Floats]:
+        head_size = self._architecture.head_size
+        with self._checkpoint.reading(source.file):
+            for piece in source.pieces(head_size if slot.rotated else 1):
+                # Written so that NaN fails it too.
+                if not np.abs(piece).max() <= _LARGEST_WEIGHT:
+                    raise ValueError(f"{slot.source} holds values that are huge or not numbers")
+                yield pair_neighbours(piece, head_size) if slot.rotated else piece
+
+
+def pair_neighbours(rows: Floats, head_size: int) -> Floats:
+    """transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    halves = rows.reshape(len(rows) // head_size, 2, head_size // 2, -1)
+    return halves.swapaxes(1, 2).reshape(rows.shape)

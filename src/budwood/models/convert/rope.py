@@ -1,0 +1,93 @@
+"""Rotary position settings, from either layout of config.json."""
+
+import math
+from dataclasses import dataclass, field
+
+from budwood.models.checkpoint import Checkpoint, Json
+
+# llama.cpp has no way to read other values for these from a Llama or SmolLM3 file.
+_FIXED_IN_YARN = {"beta_fast": 32, "beta_slow": 1, "truncate": True}
+
+
+@dataclass(frozen=True)
+class Rope:
+    # GGUF keys, less the architecture's prefix.
+    metadata: dict[str, int | float | str]
+    # What each frequency is divided by, where the scaling differs between frequencies.
+    divisors: list[float] = field(default_factory=list)
+
+
+def read_rope(
+    checkpoint: Checkpoint, config: Json, *, head_size: int, context: int, default_base: float
+) -> Rope:
+    settings = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    base = _positive(settings.get("rope_theta") or config.get("rope_theta") or default_base)
+    if (settings.get("partial_rotary_factor") or config.get("partial_rotary_factor") or 1) != 1:
+        raise checkpoint.unsupported("it rotates only a part of each head")
+    if config.get("rope_interleaved"):
+        raise checkpoint.unsupported("its rotary encoding is interleaved")
+    metadata: dict[str, int | float | str] = {
+        "rope.freq_base": base,
+        "rope.dimension_count": head_size,
+    }
+    kind = settings.get("rope_type") or settings.get("type") or "default"
+    original_context = int(_positive(settings.get("original_max_position_embeddings") or context))
+    match kind:
+        case "default":
+            return Rope(metadata)
+        case "linear":
+            factor = _positive(settings["factor"])
+            return Rope(metadata | {"rope.scaling.type": kind, "rope.scaling.factor": factor})
+        case "llama3":
+            return Rope(metadata, _llama3_divisors(settings, base, head_size, original_context))
+        case "yarn":
+            for key, fixed in _FIXED_IN_YARN.items():
+                if settings.get(key) not in (None, fixed):
+                    raise checkpoint.unsupported(f"its YaRN scaling sets {key}")
+            factor = _positive(settings.get("factor") or context / original_context)
+            scaling = {
+                "rope.scaling.type": kind,
+                "rope.scaling.factor": factor,
+                "rope.scaling.original_context_length": original_context,
+                # llama.cpp applies the usual gain by itself, and multiplies it by this.
+                "rope.scaling.attn_factor": _yarn_gain(settings, factor) / _usual_gain(factor),
+            }
+            return Rope(metadata | scaling)
+    raise checkpoint.unsupported(f"its rotary scaling is {kind!r}")
+
+
+def _llama3_divisors(settings: Json, base: float, head_size: int, context: int) -> list[float]:
+    """Slow waves are stretched by the whole factor, fast ones not at all, the rest in between."""
+    factor, low, high = (
+        _positive(settings[key]) for key in ("factor", "low_freq_factor", "high_freq_factor")
+    )
+    divisors = []
+    for pair in range(head_size // 2):
+        turns_in_context = context * base ** (-2 * pair / head_size) / math.tau
+        if turns_in_context <= low:
+            divisors.append(factor)
+        elif turns_in_context >= high:
+            divisors.append(1.0)
+        else:
+            kept = (turns_in_context - low) / (high - low)
+            divisors.append(1 / (kept + (1 - kept) / factor))
+    return divisors
+
+
+def _yarn_gain(settings: Json, factor: float) -> float:
+    if settings.get("attention_factor") is not None:
+        return _positive(settings["attention_factor"])
+    if settings.get("mscale") and settings.get("mscale_all_dim"):
+        above, below = settings["mscale"], settings["mscale_all_dim"]
+        return _usual_gain(factor, above) / _usual_gain(factor, below)
+    return _usual_gain(factor)
+
+
+def _usual_gain(factor: float, weight: float = 1.0) -> float:
+    return 1 + 0.1 * weight * math.log(max(factor, 1))
+
+
+def _positive(value: float) -> float:
+    if not 0 < value < 2**32:
+        raise ValueError(f"the rotary setting {value!r} is out of range")
+    return float(value)

@@ -1,0 +1,81 @@
+"""Writing a GGUF file without holding any tensor whole."""
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+
+from budwood.models.convert.safetensors import Floats
+from budwood.progress import OnProgress, Progress
+
+_VALUE_TYPES = {
+    bool: gguf.GGUFValueType.BOOL,
+    int: gguf.GGUFValueType.UINT32,
+    float: gguf.GGUFValueType.FLOAT32,
+    str: gguf.GGUFValueType.STRING,
+    list: gguf.GGUFValueType.ARRAY,
+}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    kind: gguf.GGMLQuantizationType
+    pieces: Iterable[Floats]
+
+    @property
+    def size(self) -> int:
+        block_values, block_bytes = gguf.GGML_QUANT_SIZES[self.kind]
+        return math.prod(self.shape) // block_values * block_bytes
+
+
+def write_gguf(
+    path: Path,
+    architecture: str,
+    metadata: dict[str, Any],
+    tensors: list[Tensor],
+    task: str,
+    on_progress: OnProgress,
+) -> None:
+    _write_header(path, architecture, metadata, tensors)
+    done, total = 0, sum(tensor.size for tensor in tensors)
+    with path.open("ab") as file:
+        for tensor in tensors:
+            on_progress(Progress(task, done, total, "bytes"))
+            file.write(_padding(file.tell()))
+            for piece in tensor.pieces:
+                done += file.write(gguf.quantize(piece, tensor.kind).tobytes())
+        file.write(_padding(file.tell()))
+        file.flush()
+        os.fsync(file.fileno())
+    on_progress(Progress(task, total, total, "bytes"))
+
+
+def _write_header(
+    path: Path, architecture: str, metadata: dict[str, Any], tensors: list[Tensor]
+) -> None:
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, value in metadata.items():
+        # The library cannot write an empty list.
+        if value != []:
+            writer.add_key_value(key, value, _VALUE_TYPES[type(value)])
+    for tensor in tensors:
+        writer.add_tensor_info(
+            tensor.name, tensor.shape, np.dtype(np.float32), tensor.size, raw_dtype=tensor.kind
+        )
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+    finally:
+        writer.close()
+
+
+def _padding(position: int) -> bytes:
+    return bytes(-position % gguf.GGUF_DEFAULT_ALIGNMENT)

@@ -1,0 +1,53 @@
+"""A model in a user's folder: converted once, and again when its files change."""
+
+import hashlib
+from pathlib import Path
+
+from budwood.errors import InputError
+from budwood.models.checkpoint import SMALL_FILES, WEIGHTS, WEIGHTS_INDEX, Checkpoint
+from budwood.models.gguf_files import check_gguf, choose_quant, quants_among
+from budwood.models.names import DEFAULT_CONVERSION, check_conversion
+from budwood.models.shelf import Shelf
+from budwood.progress import OnProgress
+
+
+def resolve_folder(folder: Path, quant: str | None, on_progress: OnProgress) -> Path:
+    checkpoint = Checkpoint(str(folder), lambda file: (folder / file).is_file(), folder.joinpath)
+    if not (checkpoint.has(WEIGHTS) or checkpoint.has(WEIGHTS_INDEX)):
+        return _gguf_in(folder, quant)
+    quant = check_conversion(str(folder), quant)
+    shelf = Shelf.for_folder(folder)
+    if held := shelf.find(quant, _stamp(checkpoint)):
+        return held
+
+    from budwood.models.convert.conversion import Conversion
+
+    with shelf.locked(on_progress):
+        # Taken before any file is read, so that a change during the conversion shows next time.
+        stamp = _stamp(checkpoint)
+        if held := shelf.find(quant, stamp):
+            return held
+        conversion = Conversion(checkpoint, quant)
+        shelf.drop_outdated(stamp)
+        converted = conversion.write(shelf.work, folder.resolve().name, on_progress)
+        return shelf.add(quant, [converted], default=DEFAULT_CONVERSION, stamp=stamp)
+
+
+def _gguf_in(folder: Path, quant: str | None) -> Path:
+    files = quants_among(file.name for file in folder.iterdir())
+    if not files:
+        raise InputError(
+            f"{folder} holds neither {WEIGHTS} nor a GGUF file. Give the folder of one model."
+        )
+    return check_gguf(folder / files[choose_quant(str(folder), files, quant)])
+
+
+def _stamp(checkpoint: Checkpoint) -> str:
+    """The ctime is there because tools that copy or unpack files put the old mtime back."""
+    states = [
+        (file, status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        for file in (*SMALL_FILES, *checkpoint.weight_files())
+        if checkpoint.has(file)
+        for status in [checkpoint.fetch(file).stat()]
+    ]
+    return hashlib.sha256(repr(states).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Fetching models from a Hugging Face hub, or from its cache on this machine."""
