@@ -16,7 +16,10 @@ def list_models() -> list[ModelInfo]:
 
 
 def remove_model(name: str) -> list[ModelInfo]:
-    """Remove what Budwood downloaded or converted; without a `:QUANT`, every quantisation."""
+    """Remove what Budwood downloaded or converted; without a `:QUANT`, every quantisation.
+
+    Each result's `bytes` is the space set free.
+    """
     with explaining_disk_errors():
         for shelf, quant in _shelves_named(name):
             if shelf.folder.exists():

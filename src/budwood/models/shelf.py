@@ -107,7 +107,7 @@ class Shelf:
         return destination / files[0].name
 
     def remove(self, quant: str | None) -> list[ModelInfo]:
-        """Remove one quantisation or all, finished or not. Each size is the space set free."""
+        """Remove one quantisation or all; unfinished work goes with the last."""
         record = _read(self.folder)
         doomed = {label: name for label, name in record.files.items() if quant in (None, label)}
         removed = [
@@ -115,23 +115,17 @@ class Shelf:
             for label, name in doomed.items()
             for folder in [self._quant_folder(label)]
         ]
-        if unfinished := _own_size(self.work):
-            removed.append(
-                ModelInfo(f"{self.source} (unfinished)", self.work, unfinished, "budwood")
-            )
-        if doomed:
-            record.files = {q: name for q, name in record.files.items() if q not in doomed}
-            if record.files:
-                self._write(record)
-            else:
-                # Writing nothing, so that this works on a full disk.
-                (self.folder / _RECORD).unlink()
-        leftovers = (
-            [self.folder] if quant is None else [self.work, *map(self._quant_folder, doomed)]
-        )
-        for folder in leftovers:
-            if folder.exists():
+        record.files = {label: name for label, name in record.files.items() if label not in doomed}
+        if not record.files:
+            if unfinished := _own_size(self.work):
+                name = f"{self.source} (unfinished)"
+                removed.append(ModelInfo(name, self.work, unfinished, "budwood"))
+            shutil.rmtree(self.folder)
+        elif doomed:
+            # The files go first, so that a full disk has room for the record.
+            for folder in filter(Path.exists, map(self._quant_folder, doomed)):
                 shutil.rmtree(folder)
+            self._write(record)
         return removed
 
     def _quant_folder(self, quant: str) -> Path:

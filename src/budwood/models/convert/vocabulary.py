@@ -115,7 +115,7 @@ def _roles(
     def candidates(role: str, framing: list[str]) -> list[int]:
         token = settings.get(f"{role}_token")
         texts = [*framing, token["content"] if isinstance(token, dict) else token]
-        found = [ids.get(text) for text in texts]
+        found: list[Any] = [ids.get(text) for text in texts if text]
         for config in configs:
             numbers = config.get(f"{role}_token_id")
             found += numbers if isinstance(numbers, list) else [numbers]

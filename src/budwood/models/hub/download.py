@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from huggingface_hub import constants, get_session
-from huggingface_hub.utils import build_hf_headers, httpx
+from huggingface_hub.utils import build_hf_headers, httpx  # type: ignore[attr-defined]
 
 from budwood.errors import BudwoodError
 from budwood.progress import OnProgress, Progress

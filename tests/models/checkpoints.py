@@ -1,0 +1,117 @@
+"""Tiny random checkpoints, and llama.cpp's view of a converted one."""
+
+import json
+from pathlib import Path
+
+import llama_cpp
+import numpy as np
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from budwood.errors import BudwoodError, InputError
+from budwood.models import resolve
+
+TEMPLATE = "{% for m in messages %}<|start|>{{ m.content }}<|stop|>{% endfor %}"
+HARD_TEXTS = [
+    "Hello, world! It's 9:41 and we'LL see what they'd've done.",
+    "你好，世界。嫁接是把一种植物的枝或芽接到另一种植物上。日本語のテキスト、한국어.",
+    "🙂👍🏽 👨‍👩‍👧‍👦 🇳🇱 ❤️‍🔥 naïve cafe\u0301 Ελληνικά кириллица العربية हिन्दी",
+    "a  b   c    d" + " " * 37 + "e\t\tf \n \n\n\n  g\r\n\r\nh\u00a0\u2003i   ",
+    "   leading and trailing  \n",
+    "1 12 123 1234 1234567890123 3.14159 1,000,000 -0.5e-10 ½ ² ٣٤٥ x2   7\n\n8",
+    'def f(x):\n    if x >= 0x1F:\n\t\treturn {"k": [x**2, None]}  # é\n\n\n}});\n',
+    "https://example.org/a_b?c=1&d=%20#e <b>&amp;</b> ... !!! ---- ____ \\n",
+    " việc nhiều hợp jeho",
+]
+
+
+def save_tiny_model(
+    folder: Path, kind: str = "llama", *, dtype: str = "float32", shard: str = "1GB", **settings
+):
+    """Save a model and a tokenizer, and return the model as transformers would run it."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    defaults = {
+        "vocab_size": 352,
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 256,
+        # Large enough that attention is far from uniform, so that positions matter.
+        "initializer_range": 0.12,
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        "pad_token_id": None,
+    }
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **defaults | settings))
+    with torch.no_grad():
+        for parameter in model.parameters():
+            # Norms start at one and biases at zero, which would hide their loss.
+            if parameter.ndim == 1:
+                parameter += 0.2 * torch.randn_like(parameter)
+    model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard)
+    _save_tokenizer(folder)
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+
+def _save_tokenizer(folder: Path) -> None:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=340,
+        special_tokens=["<|start|>", "<|stop|>", "<|halt|>", "<|done|>", "<|over|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(HARD_TEXTS, trainer)
+    tokenizer.add_tokens(["<think>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"eos_token": "<|stop|>", "chat_template": TEMPLATE}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+
+def edit_json(path: Path, **changes) -> None:
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
+
+
+def load(path: Path, **options) -> llama_cpp.Llama:
+    return llama_cpp.Llama(
+        str(path), n_ctx=256, n_threads=1, n_threads_batch=1, verbose=False, **options
+    )
+
+
+def converted_logits(path: Path, tokens: list[int]) -> np.ndarray:
+    model = load(path, logits_all=True)
+    model.eval(tokens)
+    logits = model.scores[: len(tokens)].copy()
+    model.close()
+    return logits
+
+
+def reference_logits(model, tokens: list[int]) -> np.ndarray:
+    import torch
+
+    torch.set_num_threads(1)
+    with torch.no_grad():
+        return model(torch.tensor([tokens])).logits[0].numpy()
+
+
+def relative_error(logits: np.ndarray, reference: np.ndarray) -> float:
+    """Root mean square error over the reference's spread. A row's offset changes no probability."""
+    logits, reference = (rows - rows.mean(axis=1, keepdims=True) for rows in (logits, reference))
+    return float((logits - reference).std() / reference.std())
+
+
+def refusal(name: object, kind: type[BudwoodError] = InputError) -> str:
+    """The message with which `name` is refused, checked for its form."""
+    with pytest.raises(BudwoodError) as caught:
+        resolve(str(name))
+    assert isinstance(caught.value, InputError) == (kind is InputError)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
