@@ -1,0 +1,3 @@
+from budwood.cli.main import main
+
+main()

@@ -1,0 +1,166 @@
+"""The Python API: `Budwood`, the one object that users hold."""
+
+import datetime
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from budwood import models
+from budwood.engine import Attention, EngineSettings, KVType
+from budwood.errors import BudwoodError, InputError
+from budwood.graft.chat import Chat, before_question
+from budwood.graft.request import DEFAULT_MAX_TOKENS, Answer, Message, Prompt, Sampling, Warmed
+from budwood.graft.runner import Runner, Stream
+from budwood.paths import default_home
+from budwood.progress import OnProgress, ignore_progress
+from budwood.store import Home, Upkeep
+from budwood.text import read_text, well_formed
+
+PathLike = str | os.PathLike[str]
+
+
+class PrefixOptions(TypedDict, total=False):
+    """What comes before a question."""
+
+    system: str | None
+    files: Sequence[PathLike]
+    texts: Sequence[str]
+    """Like files, but already in memory. They follow the files."""
+    raw: bool
+    think: bool
+    date: datetime.date | None
+
+
+class RunOptions(PrefixOptions, total=False):
+    max_tokens: int
+    temp: float
+    top_p: float
+    seed: int | None
+    stop: Sequence[str]
+    fresh: bool
+
+
+class Budwood:
+    """A model and a store. The model is fetched and loaded when it is first needed."""
+
+    def __init__(
+        self,
+        model: PathLike | None = None,
+        *,
+        home: PathLike | None = None,
+        threads: int | None = None,
+        context: int | None = None,
+        kv_type: KVType = "f16",
+        gpu_layers: int | None = None,
+        attention: Attention = "auto",
+        on_progress: OnProgress = ignore_progress,
+    ) -> None:
+        self.model = os.fspath(model or os.environ.get("BUDWOOD_MODEL") or models.DEFAULT_MODEL)
+        self.home = (Path(home).expanduser() if home else default_home()).absolute()
+        self._on_progress = on_progress
+        self._home = Home(self.home)
+        self.store = Upkeep(Home(self.home), on_progress)
+        settings = EngineSettings(threads, context, kv_type, gpu_layers, attention)
+        self._runner = Runner(self.model, settings, self._home, on_progress)
+
+    def run(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Answer:
+        """Answer a question, or the last of a list of messages."""
+        request = _prompt(prompt, options)
+        return self._runner.answer(request, _sampling(options), fresh=options.get("fresh", False))
+
+    def stream(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Stream:
+        """As `run`, in pieces of text as they come."""
+        request, fresh = _prompt(prompt, options), options.get("fresh", False)
+        return Stream(self._runner.pieces(request, _sampling(options), fresh=fresh))
+
+    def chat(self, **options: Unpack[RunOptions]) -> Chat:
+        """Start a conversation. Files go with its first message."""
+        start, files = _prefix(options, RunOptions)
+        return Chat(self._runner, start, files, _sampling(options), options.get("fresh", False))
+
+    def warm(self, *, pin: str | None = None, **options: Unpack[PrefixOptions]) -> Warmed:
+        """Deposit a prefix ahead of time. A pinned one is never evicted, and keeps its text."""
+        start, files = _prefix(options, PrefixOptions)
+        if not (start.messages or files):
+            raise InputError("There is nothing to warm. Give a system prompt or a file.")
+        return self._runner.warm(before_question(start, files), pin)
+
+    def rewarm(self, model: PathLike | None = None, **settings: Any) -> list[Warmed]:
+        """Make each pin's blocks again. It keeps its own model and settings but those given."""
+        warmed, failures = [], []
+        for pin in self._home.pins():
+            name = os.fspath(model or pin.recipe["model"])
+            chosen = EngineSettings(**pin.recipe["settings"] | settings)
+            runner = Runner(name, chosen, self._home, self._on_progress)
+            try:
+                warmed.append(runner.warm(Prompt.from_json(pin.recipe["prompt"]), pin.name))
+            except BudwoodError as error:
+                failures.append(f"Pin {pin.name!r}: {error}")
+            finally:
+                runner.close()
+        if failures:
+            raise BudwoodError(" ".join([*failures, f"Other pins rewarmed: {len(warmed)}."]))
+        return warmed
+
+    def pull(self) -> Path:
+        """Fetch and convert the model now, and return its GGUF file."""
+        return models.resolve(self.model, self._on_progress)
+
+    def load(self) -> dict[str, str]:
+        """Load the model now, and return the parts of its fingerprint."""
+        return dict(self._runner.load().fingerprint.parts)
+
+    def close(self) -> None:
+        self._runner.close()
+        self.store.close()
+        self._home.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _prefix(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, ...]]:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"Unknown option {min(unknown)!r}.")
+    paths, texts = options.get("files", ()), options.get("texts", ())
+    if isinstance(paths, str | os.PathLike) or isinstance(texts, str):
+        raise InputError("`files` and `texts` take a list. Put a single one in brackets.")
+    files = (*(read_text(Path(path)) for path in paths), *(well_formed(t, "A text") for t in texts))
+    system = well_formed(options.get("system") or "", "The system prompt")
+    messages = (Message("system", system),) if system else ()
+    raw, think = options.get("raw", False), options.get("think", False)
+    return Prompt(messages, raw, think, options.get("date")), files
+
+
+def _prompt(prompt: str | Sequence[Message], options: RunOptions) -> Prompt:
+    start, files = _prefix(options, RunOptions)
+    given = [Message("user", prompt)] if isinstance(prompt, str) else prompt
+    messages = [
+        Message(
+            message.role,
+            well_formed(message.content, "The prompt"),
+            tuple(well_formed(text, "A text") for text in message.files),
+        )
+        for message in given
+    ]
+    first = next((at for at, message in enumerate(messages) if message.role == "user"), None)
+    if first is None or not (files or any(m.content or m.files for m in messages)):
+        raise InputError("There is no prompt. Give a question or a file.")
+    messages[first] = replace(messages[first], files=files + messages[first].files)
+    return replace(start, messages=(*start.messages, *messages))
+
+
+def _sampling(options: RunOptions) -> Sampling:
+    stop = options.get("stop", ())
+    return Sampling(
+        max_tokens=options.get("max_tokens", DEFAULT_MAX_TOKENS),
+        temp=options.get("temp", 0.0),
+        top_p=options.get("top_p", 1.0),
+        seed=options.get("seed"),
+        stop=(stop,) if isinstance(stop, str) else tuple(stop),
+    )

@@ -1,0 +1,113 @@
+"""Options that several commands share, declared once as groups."""
+
+import dataclasses
+import datetime
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from budwood import Budwood, InputError
+from budwood.api import PrefixOptions, RunOptions
+from budwood.cli.output import bars
+from budwood.engine import Attention, KVType
+from budwood.graft.request import DEFAULT_MAX_TOKENS
+from budwood.models import DEFAULT_MODEL
+
+Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+_MODEL_HELP = (
+    "A hub id, repo:QUANT, folder, GGUF file, or an ollama or LM Studio model. "
+    f"Default: BUDWOOD_MODEL, else {DEFAULT_MODEL}."
+)
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    model: Annotated[str | None, Option("--model", "-m", help=_MODEL_HELP)] = None
+    threads: Annotated[int | None, Option(help="Default: all cores.")] = None
+    context: Annotated[
+        int | None, Option(help="In tokens. Default: fitted to the model and the machine.")
+    ] = None
+    kv_type: Annotated[KVType, Option(help="q8_0 about halves the memory and disk.")] = "f16"
+    gpu_layers: Annotated[int | None, Option(help="Default: all, if there is a GPU.")] = None
+    attention: Annotated[Attention, Option(help="The attention kernel.")] = "auto"
+
+    def open(self) -> Budwood:
+        return Budwood(**vars(self), on_progress=bars)
+
+
+@dataclass(frozen=True)
+class PrefixFlags:
+    system: Annotated[str | None, Option("--system", "-s", help="A system prompt.")] = None
+    file: Annotated[
+        list[Path] | None,
+        Option("--file", "-f", readable=False, help="A text file to read first. May be repeated."),
+    ] = None
+    raw: Annotated[bool, Option("--raw", help="Use no chat template.")] = False
+    think: Annotated[bool, Option("--think", help="Let a reasoning model think first.")] = False
+    date: Annotated[
+        str | None, Option(help="The date for a template that shows one: YYYY-MM-DD or today.")
+    ] = None
+
+    def options(self) -> PrefixOptions:
+        return PrefixOptions(
+            system=self.system,
+            files=self.file or (),
+            raw=self.raw,
+            think=self.think,
+            date=_parse_date(self.date) if self.date else None,
+        )
+
+
+@dataclass(frozen=True)
+class SamplingFlags:
+    max_tokens: Annotated[int, Option(help="The longest reply.")] = DEFAULT_MAX_TOKENS
+    temp: Annotated[float, Option(help="0 always takes the likeliest token.")] = 0.0
+    top_p: Annotated[float, Option(help="Sample within this much probability.")] = 1.0
+    seed: Annotated[int | None, Option(help="Default: a new one, which is shown.")] = None
+    fresh: Annotated[
+        bool, Option("--fresh", help="Neither read nor write KV blocks. The result is the same.")
+    ] = False
+
+    def options(self) -> RunOptions:
+        return RunOptions(
+            max_tokens=self.max_tokens,
+            temp=self.temp,
+            top_p=self.top_p,
+            seed=self.seed,
+            fresh=self.fresh,
+        )
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def flattened(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+        command(**values)
+
+    flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    vars(flattened)["__signature__"] = inspect.Signature(flat)
+    flattened.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return flattened
+
+
+def _parse_date(text: str) -> datetime.date:
+    try:
+        return datetime.date.today() if text == "today" else datetime.date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"--date takes YYYY-MM-DD or today, not {text!r}.") from None

@@ -1,0 +1,101 @@
+"""`store`."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from budwood import Budwood, BudwoodError, GcReport
+from budwood.cli.options import Json, ModelFlags, with_groups
+from budwood.cli.output import bars, note, print_json, print_table
+from budwood.cli.run import show_warmed
+from budwood.sizes import format_size
+
+app = Typer(help="Look after the stored KV blocks.")
+
+
+@app.command()
+def stats(json: Json = False) -> None:
+    """Show what is stored."""
+    with Budwood() as budwood:
+        found = budwood.store.stats()
+    if json:
+        print_json(found)
+        return
+    print_table(
+        [
+            ("home", found.home),
+            ("blocks", f"{found.blocks:,}"),
+            ("tokens", f"{found.tokens:,}"),
+            ("size", f"{format_size(found.bytes)} of {format_size(found.limit)}"),
+            ("pins", ", ".join(found.pins) or "none"),
+        ]
+    )
+
+
+@app.command()
+def check(
+    repair: Annotated[bool, Option("--repair", help="Drop what is damaged.")] = False,
+    json: Json = False,
+) -> None:
+    """Read every block against its digest. Exits 1 on damage."""
+    with Budwood(on_progress=bars) as budwood:
+        report = budwood.store.check(repair=repair)
+    if json:
+        print_json(vars(report) | {"ok": report.ok})
+    else:
+        dropped = " and dropped" if repair and report.damaged else ""
+        summary = f"{report.checked:,} blocks checked, {len(report.damaged):,} damaged{dropped}."
+        print(*report.damaged, summary, sep="\n")
+    if not report.ok:
+        raise BudwoodError("The store is damaged. Run `budwood store check --repair`.")
+
+
+@app.command()
+def gc(json: Json = False) -> None:
+    """Tidy up after crashes, and evict down to the limit."""
+    with Budwood() as budwood:
+        _show_collected(budwood.store.gc(), json)
+
+
+@app.command()
+def limit(
+    size: Annotated[str, Argument(help="Such as 500MB or 20GB.")], json: Json = False
+) -> None:
+    """Set the disk limit for all models' blocks, and evict down to it."""
+    with Budwood() as budwood:
+        _show_collected(budwood.store.set_limit(size), json)
+
+
+@app.command()
+def unpin(name: str, json: Json = False) -> None:
+    """Forget a pin and its text, so that its blocks can be evicted."""
+    with Budwood() as budwood:
+        budwood.store.unpin(name)
+    if json:
+        print_json({"unpinned": name})
+    else:
+        print(f"Unpinned {name}.")
+
+
+@app.command()
+@with_groups
+def rewarm(model: ModelFlags, json: Json = False) -> None:
+    """Build the pins' blocks again after an upgrade. Each keeps the options not given here."""
+    changes = {name: v for name, v in vars(model).items() if v != getattr(ModelFlags, name)}
+    with Budwood(on_progress=bars) as budwood:
+        results = budwood.rewarm(**changes)
+    if not results:
+        note("There are no pins. Make one with `budwood warm --pin NAME`.")
+    show_warmed(results, results if json else None)
+
+
+def _show_collected(report: GcReport, json: bool) -> None:
+    if json:
+        print_json(report)
+    else:
+        print(
+            f"{report.evicted_blocks:,} blocks evicted ({format_size(report.freed_bytes)}); "
+            f"{format_size(report.bytes)} of {format_size(report.limit)} used."
+        )
+    if report.bytes > report.limit:
+        note("warning: The pins alone exceed the limit. Free one with `budwood store unpin NAME`.")

@@ -1,0 +1,74 @@
+"""Looking over an installation, with the command that mends each fault."""
+
+import tempfile
+from dataclasses import dataclass
+from typing import Literal
+
+from budwood import engine, models
+from budwood.engine import machine
+from budwood.errors import BudwoodError
+from budwood.paths import models_folder
+from budwood.sizes import format_size
+from budwood.store import Upkeep
+
+_REBUILD = "pip install --force-reinstall --no-deps --no-cache-dir llama-cpp-python=={version}"
+# The CPU's name for each set of instructions, and the engine's.
+_INSTRUCTIONS = {"avx2": "AVX2", "avx512f": "AVX512", "asimd": "NEON", "asimddp": "DOTPROD"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "warning", "fault"]
+    detail: str
+    fix: str | None = None
+
+
+def examine(store: Upkeep) -> list[Finding]:
+    return [*_engine(), _store(store), _models()]
+
+
+def _engine() -> list[Finding]:
+    try:
+        hardware = engine.hardware()
+    except BudwoodError as error:
+        return [Finding("engine", "fault", str(error), "pip install --force-reinstall .")]
+    rebuild = _REBUILD.format(version=hardware.version)
+    memory = format_size(machine.total_memory())
+    cpu = f"{machine.cpu_name()}, {machine.usable_cores()} cores, {memory} of memory"
+    device = Finding("device", "ok", "; ".join([*hardware.gpus, cpu]))
+    if not hardware.gpus and (kind := machine.gpu_kind()):
+        detail = f"{cpu}; the GPU is unused, as the engine was built without {kind}"
+        device = Finding("device", "warning", detail, f'CMAKE_ARGS="-DGGML_{kind}=on" {rebuild}')
+
+    built, flags = hardware.instructions, machine.cpu_flags()
+    instructions = Finding("instructions", "ok", " ".join(built))
+    if unused := [name for f, name in _INSTRUCTIONS.items() if f in flags and name not in built]:
+        detail = f"this CPU has {', '.join(unused)}, which the engine was built without"
+        fix = f'CMAKE_ARGS="-DGGML_NATIVE=on" {rebuild}'
+        instructions = Finding("instructions", "warning", detail, fix)
+    return [Finding("engine", "ok", f"llama-cpp-python {hardware.version}"), device, instructions]
+
+
+def _store(store: Upkeep) -> Finding:
+    try:
+        stats = store.stats()
+    except BudwoodError as error:
+        return Finding("store", "fault", str(error), "export BUDWOOD_HOME=ANOTHER_FOLDER")
+    used = f"{format_size(stats.bytes)} of {format_size(stats.limit)}"
+    detail = f"{stats.blocks:,} blocks, {used}, in {stats.home}"
+    if stats.bytes > stats.limit:
+        return Finding("store", "warning", f"over its limit: {detail}", "budwood store limit SIZE")
+    return Finding("store", "ok", detail)
+
+
+def _models() -> Finding:
+    folder = models_folder()
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+        count = len(models.list_models())
+    except (OSError, BudwoodError) as error:
+        detail = f"{folder} cannot be used ({error})"
+        return Finding("models", "fault", detail, "export BUDWOOD_MODELS=ANOTHER_FOLDER")
+    return Finding("models", "ok", f"{count} present; new ones go to {folder}")

@@ -1,0 +1,32 @@
+"""Tokens to logits, and a range of KV to bytes and back. llama.cpp is imported on first use."""
+
+from pathlib import Path
+
+from budwood.engine.protocol import CancelledError, Engine, Fingerprint, Hardware, Vocabulary
+from budwood.engine.settings import Attention, EngineSettings, KVType
+
+__all__ = [
+    "Attention",
+    "CancelledError",
+    "Engine",
+    "EngineSettings",
+    "Fingerprint",
+    "Hardware",
+    "KVType",
+    "Vocabulary",
+    "hardware",
+    "load_engine",
+]
+
+
+def load_engine(parts: list[Path], settings: EngineSettings, cache: Path) -> Engine:
+    """Load a GGUF model from its shards. `cache` is a folder for digests that are slow to make."""
+    from budwood.engine.llama import LlamaEngine
+
+    return LlamaEngine(parts, settings, cache)
+
+
+def hardware() -> Hardware:
+    from budwood.engine import native
+
+    return native.hardware()

@@ -1,0 +1,60 @@
+"""Digests that are slow to make, remembered between runs."""
+
+import contextlib
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from blake3 import blake3
+
+from budwood.files import make_private_folder, write_atomically
+
+# A file changed again within one tick of its file system's clock would keep its stamp.
+_COARSEST_CLOCK_NS = 2_000_000_000
+_READ_BYTES = 4 << 20
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file does. A program can set mtime back, but not ctime."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class DigestCache:
+    """A lost, damaged or unwritable entry only costs the time to work it out again."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def of_file(self, path: Path) -> str:
+        before = stamp(path)
+        if time.time_ns() - before[-1] < _COARSEST_CLOCK_NS:
+            return _digest(path)
+        return self.remember(before, lambda: _digest(path))
+
+    def remember(self, key: object, work_out: Callable[[], str]) -> str:
+        name = _sha256(json.dumps(key, sort_keys=True))
+        entry = self._folder / name
+        with contextlib.suppress(OSError, ValueError):
+            value, check = entry.read_text().split("\n")
+            if check == _sha256(name + value):
+                return value
+        value = work_out()
+        with contextlib.suppress(OSError):
+            make_private_folder(self._folder)
+            write_atomically(entry, [f"{value}\n{_sha256(name + value)}".encode()])
+        return value
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _digest(path: Path) -> str:
+    digest = blake3()
+    with path.open("rb") as file:
+        while data := file.read(_READ_BYTES):
+            digest.update(data)
+    return digest.hexdigest()

@@ -1,0 +1,75 @@
+"""An engine's fingerprint: a list of settings, and a probe for what the list forgets."""
+
+import hashlib
+import os
+import platform
+from pathlib import Path
+
+from budwood.engine import machine, native
+from budwood.engine.digests import DigestCache
+from budwood.engine.protocol import Engine
+
+# The engine picks its kernels by batch size: tiles from 64 tokens, small batches, single tokens.
+_PROBE_BATCHES = (67, 9, 3)
+_SWITCH_PREFIXES = ("GGML_", "LLAMA_", "CUBLAS_", "NVIDIA_TF32_", "OMP_THREAD_LIMIT", "OMP_DYNAMIC")
+# Other programs' settings, which the library never reads and which may hold secrets.
+_NOT_SWITCHES = ("LLAMA_ARG_", "LLAMA_API_", "LLAMA_CLOUD_", "LLAMA_INDEX_", "LLAMA_CACHE")
+
+INEXACT = "inexact"
+
+
+def describe_setup(parts: list[Path], on_gpu: bool, digests: DigestCache) -> dict[str, str]:
+    """The parts that no setting names. A GGUF file holds the tokenizer and rotary settings too."""
+    hardware = native.hardware()
+    libraries = [digests.of_file(path) for path in native.library_files()]
+    switches = sorted(
+        f"{name}={value}"
+        for name, value in os.environ.items()
+        if name.startswith(_SWITCH_PREFIXES) and not name.startswith(_NOT_SWITCHES)
+    )
+    # A GPU that holds no layer still takes over large batches, so it counts either way.
+    gpus = [*hardware.gpus, machine.gpu_driver()] if on_gpu else []
+    return {
+        "model": _joined([digests.of_file(path) for path in parts]),
+        "engine version": hardware.version,
+        "engine build": _joined([*libraries, *hardware.instructions]),
+        "engine switches": _joined(switches) if switches else "none",
+        "system": " ".join([platform.system(), platform.machine(), *platform.libc_ver()]).strip(),
+        "device": ", ".join(["CPU", *gpus]),
+    }
+
+
+def probe(engine: Engine, vocabulary_size: int, setup: dict[str, str], digests: DigestCache) -> str:
+    """The digest of a short fixed run, or `INEXACT` if a restore changed its logits."""
+    key = [setup, _PROBE_BATCHES, machine.cpu_name(), sorted(machine.cpu_flags())]
+    return digests.remember(key, lambda: _run_probe(engine, vocabulary_size))
+
+
+def _run_probe(engine: Engine, vocabulary_size: int) -> str:
+    def tokens(count: int) -> list[int]:
+        return [(7919 * (count + index) + 11) % vocabulary_size for index in range(count)]
+
+    def last_logits() -> bytes:
+        return engine.predict(tokens(2)).tobytes() + engine.predict(tokens(1)).tobytes()
+
+    sizes = [min(size, engine.max_batch) for size in _PROBE_BATCHES]
+    states, start = [], 0
+    engine.reset()
+    for size in sizes:
+        engine.read(tokens(size))
+        if not engine.no_grafts_because:
+            states.append(engine.save(start, start + size))
+        start += size
+    computed = last_logits()
+    if states:
+        # Other tokens go over the cells first, so that a restore that did nothing would show.
+        engine.reset()
+        engine.read(tokens(4))
+        engine.reset()
+        if not all(map(engine.restore, states, sizes)) or last_logits() != computed:
+            return INEXACT
+    return hashlib.sha256(b"".join([computed, *states])).hexdigest()
+
+
+def _joined(texts: list[str]) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()

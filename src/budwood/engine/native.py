@@ -1,0 +1,89 @@
+"""The llama.cpp library itself: starting it, keeping it quiet, and asking what it was built for."""
+
+import collections
+import contextlib
+import ctypes
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from budwood.engine.protocol import Hardware
+from budwood.errors import BudwoodError
+
+try:
+    import llama_cpp
+except (ImportError, OSError, RuntimeError) as error:
+    raise BudwoodError(
+        f"The engine cannot be loaded ({error}). Build it again with "
+        "`pip install --force-reinstall --no-cache-dir .` in Budwood's folder."
+    ) from error
+
+# Untyped on purpose: the binding's hints do not describe what ctypes accepts.
+lib: Any = llama_cpp
+
+_LOG_LEVEL_ERROR = 4
+_DEVICE_TYPES_GPU = (1, 2)
+_errors: collections.deque[str] = collections.deque(maxlen=20)
+
+
+def _keep_errors(level: int, text: bytes, _: object) -> None:
+    if level == _LOG_LEVEL_ERROR:
+        _errors.append(text.decode(errors="replace"))
+
+
+_log_callback = lib.llama_log_callback(_keep_errors)
+lib.llama_log_set(_log_callback, None)
+lib.llama_backend_init()
+
+
+def forget_errors() -> None:
+    _errors.clear()
+
+
+def first_error() -> str:
+    """The engine's own words for the last failure. The first line it logs names the cause."""
+    text = _errors[0] if _errors else "no reason given"
+    _errors.clear()
+    return " ".join(re.sub(r"^\w+: (error loading model: )?", "", text).split())[:300]
+
+
+@contextlib.contextmanager
+def switch(name: str) -> Iterator[None]:
+    """Set a variable for the library alone. `os.environ`, which the fingerprint reads, stays."""
+    os.putenv(name, "1")
+    try:
+        yield
+    finally:
+        if name not in os.environ:
+            os.unsetenv(name)
+
+
+def library_files() -> list[Path]:
+    """One file for each shared library of the engine; the wheel holds copies under more names."""
+    folder = Path(lib.llama_cpp._base_path)
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix in {".so", ".dylib", ".dll", ".metallib"}
+        and path.stem.removeprefix("lib").startswith(("llama", "ggml", "default"))
+    )
+
+
+def hardware() -> Hardware:
+    features = re.findall(r"(\w+) = 1\b", lib.llama_print_system_info().decode())
+    return Hardware(lib.__version__, tuple(features), tuple(_gpus()))
+
+
+def _gpus() -> list[str]:
+    def function(name: str, result: Any, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(result, *arguments)(
+            (f"ggml_backend_dev_{name}", lib.llama_cpp._lib)
+        )
+
+    get = function("get", ctypes.c_void_p, ctypes.c_size_t)
+    kind = function("type", ctypes.c_int, ctypes.c_void_p)
+    describe = function("description", ctypes.c_char_p, ctypes.c_void_p)
+    devices = map(get, range(function("count", ctypes.c_size_t)()))
+    return [describe(device).decode() for device in devices if kind(device) in _DEVICE_TYPES_GPU]

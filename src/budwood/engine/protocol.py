@@ -1,0 +1,90 @@
+"""What the layers above may ask of an engine."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Event
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+
+from budwood.errors import BudwoodError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Logits: TypeAlias = "NDArray[np.float32]"
+TokenKind = Literal["text", "control", "added"]
+
+
+class CancelledError(BudwoodError):
+    """The caller asked for the work to stop."""
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """All that can change a bit of the logits, as named parts under one digest."""
+
+    parts: Mapping[str, str]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(dict(self.parts), sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What the installed engine can use on this machine."""
+
+    version: str
+    instructions: tuple[str, ...]
+    gpus: tuple[str, ...]
+
+
+class Vocabulary(Protocol):
+    chat_template: str | None
+    bos_text: str
+    eos_text: str
+    leading_token: int | None
+    """The token that this model expects before all others, if any."""
+
+    def encode(self, text: str, *, special: bool, continues: bool = False) -> list[int]:
+        """`special` matches control tokens. `continues` says that text, not a tag, comes before."""
+
+    def piece(self, token: int) -> bytes:
+        """A token's bytes, which may be part of a character."""
+
+    def kind(self, token: int) -> TokenKind: ...
+
+    def ends_reply(self, token: int) -> bool: ...
+
+
+class Engine(Protocol):
+    """One sequence of tokens that grows at its end. Not for two threads at once."""
+
+    vocabulary: Vocabulary
+    fingerprint: Fingerprint
+    context: int
+    max_batch: int
+    kv_bytes_per_token: int
+    no_grafts_because: str | None
+
+    def reset(self) -> None:
+        """Empty the sequence."""
+
+    def read(self, tokens: Sequence[int], cancel: Event | None = None) -> None:
+        """Append tokens as one batch. After an error the sequence must be reset."""
+
+    def predict(self, tokens: Sequence[int], cancel: Event | None = None) -> Logits:
+        """As `read`, and return the next token's logits, valid until the next call."""
+
+    def save(self, start: int, end: int) -> memoryview:
+        """The KV of positions `start` to `end`, without `end`."""
+
+    def restore(self, state: memoryview, length: int) -> bool:
+        """Append saved KV of `length` tokens. False, and no change, if it does not fit there."""
+
+    def close(self) -> None: ...

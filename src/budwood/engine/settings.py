@@ -1,0 +1,71 @@
+"""The choices that a user may make about the engine, and their defaults."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from budwood.errors import InputError
+
+KVType = Literal["f16", "q8_0", "q4_0", "f32"]
+Attention = Literal["auto", "flash", "plain"]
+
+BYTES_PER_VALUE = {"f32": 4, "f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
+MAX_THREADS = 512
+MAX_CONTEXT = 2**24
+
+# The engine clears the whole KV cache at each start, so a huge default would slow every run.
+_LARGEST_DEFAULT_CONTEXT = 32768
+_SMALLEST_DEFAULT_CONTEXT = 2048
+_SHARE_OF_MEMORY = 1 / 6
+
+_LARGEST_BATCH = 512
+_SMALLEST_BATCH = 64
+_LARGEST_BLOCK_BYTES = 120_000_000
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    """`None` leaves a choice to the machine: all cores, a fitted context, all layers on a GPU."""
+
+    threads: int | None = None
+    context: int | None = None
+    kv_type: KVType = "f16"
+    gpu_layers: int | None = None
+    attention: Attention = "auto"
+
+    def __post_init__(self) -> None:
+        for name, number, least, most in (
+            ("threads", self.threads, 1, MAX_THREADS),
+            ("context", self.context, 1, MAX_CONTEXT),
+            ("gpu-layers", self.gpu_layers, -1, 100_000),
+        ):
+            if number is not None and not least <= number <= most:
+                raise InputError(f"--{name} must be from {least} to {most:,}, not {number}.")
+        for name, word, choices in (
+            ("kv-type", self.kv_type, get_args(KVType)),
+            ("attention", self.attention, get_args(Attention)),
+        ):
+            if word not in choices:
+                raise InputError(f"--{name} must be one of {', '.join(choices)}, not {word!r}.")
+        if self.attention == "plain" and self.quantised_kv:
+            raise InputError(f"--kv-type {self.kv_type} needs --attention flash.")
+
+    @property
+    def quantised_kv(self) -> bool:
+        return self.kv_type.startswith("q")
+
+
+def fit_context(trained: int, kv_bytes_per_token: int, total_memory: int) -> int:
+    """Total memory, not free memory: the context is in the fingerprint and must not wander."""
+    context = _LARGEST_DEFAULT_CONTEXT
+    budget = total_memory * _SHARE_OF_MEMORY
+    while context > _SMALLEST_DEFAULT_CONTEXT and context * kv_bytes_per_token > budget:
+        context //= 2
+    return min(context, trained) if trained > 0 else context
+
+
+def fit_batch(kv_bytes_per_token: int) -> int:
+    """One batch's KV is held in memory on its way to or from the store, so its size is bounded."""
+    batch = _LARGEST_BATCH
+    while batch > _SMALLEST_BATCH and batch * kv_bytes_per_token > _LARGEST_BLOCK_BYTES:
+        batch //= 2
+    return batch

@@ -1,0 +1,46 @@
+"""A conversation whose turns graft all that came before."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from budwood.graft.request import Answer, Message, Prompt, Sampling
+from budwood.graft.runner import Runner, Stream
+from budwood.text import well_formed
+
+
+def before_question(prompt: Prompt, files: tuple[str, ...] = ()) -> Prompt:
+    """`prompt`, then a user's message with `files` and a stand-in for a question yet to come."""
+    return replace(prompt, messages=(*prompt.messages, Message("user", "?", files)))
+
+
+class Chat:
+    """A turn that fails or is closed early leaves the history as it was."""
+
+    def __init__(
+        self, runner: Runner, start: Prompt, files: tuple[str, ...], sampling: Sampling, fresh: bool
+    ) -> None:
+        self._runner = runner
+        self._history = start
+        self._unsent_files = files
+        self._sampling = sampling
+        self._fresh = fresh
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        return self._history.messages
+
+    def send(self, text: str) -> Answer:
+        return self.stream(text).answer()
+
+    def stream(self, text: str) -> Stream:
+        return Stream(self._turn(well_formed(text, "The message")))
+
+    def _turn(self, text: str) -> Generator[str, None, Answer]:
+        asked = (*self.messages, Message("user", text, self._unsent_files))
+        prompt = replace(self._history, messages=asked)
+        answer = yield from self._runner.pieces(prompt, self._sampling, fresh=self._fresh)
+        self._history = replace(prompt, messages=(*asked, Message("assistant", answer.text)))
+        self._unsent_files = ()
+        if not self._fresh:
+            self._runner.warm_when_idle(before_question(self._history))
+        return answer

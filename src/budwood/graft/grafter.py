@@ -1,0 +1,136 @@
+"""One request from start to end: tokenize, cut, prefill, generate."""
+
+import hashlib
+import time
+from collections.abc import Generator
+from threading import Event
+
+from budwood.engine import Engine, Fingerprint
+from budwood.errors import InputError
+from budwood.graft import schedule
+from budwood.graft.prefill import prefill
+from budwood.graft.prompt import PromptBuilder, Tokenized
+from budwood.graft.reply import ReplyText
+from budwood.graft.request import Answer, FinishReason, Prompt, Sampling, Timings, Usage, Warmed
+from budwood.graft.sampling import Sampler
+from budwood.progress import OnProgress, ignore_progress
+from budwood.store import BlockStore, Link, chain
+
+# Far more than real text has. Past it a prompt is refused without the wait for tokenizing it.
+_MOST_CHARACTERS_A_TOKEN = 128
+
+
+class Grafter:
+    """Serves one request at a time."""
+
+    def __init__(self, engine: Engine, store: BlockStore, tenant: str = "") -> None:
+        self.engine = engine
+        self.fingerprint = Fingerprint(
+            {**engine.fingerprint.parts, "schedule": str(schedule.VERSION)}
+        )
+        self._store = store
+        self._tenant = tenant
+        self._builder = PromptBuilder(engine.vocabulary)
+
+    def generate(
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        *,
+        fresh: bool = False,
+        load_s: float = 0.0,
+        on_progress: OnProgress = ignore_progress,
+        cancel: Event | None = None,
+    ) -> Generator[str, None, Answer]:
+        """Yields the reply in pieces. The KV made here for the reply is never deposited."""
+        started = time.perf_counter()
+        engine = self.engine
+        tokenized = self._tokenize(prompt)
+        *links, last = self._chain(tokenized)
+        unused_because = "fresh run" if fresh else self._obstacle()
+        store = None if unused_because else self._store
+        prefilled = prefill(engine, self.fingerprint, store, links, on_progress, cancel)
+
+        sampler, reply = Sampler(sampling), ReplyText(sampling.stop)
+        digest, texts = hashlib.sha256(), []
+        # The last token is never fed back, so it needs no cell.
+        limit = min(sampling.max_tokens, engine.context - len(tokenized.tokens) + 1)
+        finish_reason: FinishReason = "length"
+        batch, count, first_token_s = last.tokens, 0, 0.0
+        try:
+            while finish_reason == "length" and count < limit:
+                logits = engine.predict(batch, cancel)
+                digest.update(logits.astype("<f4", copy=False).data)
+                token = sampler.choose(logits)
+                batch, count = (token,), count + 1
+                first_token_s = first_token_s or time.perf_counter() - started
+                ends = engine.vocabulary.ends_reply(token)
+                silent = ends or engine.vocabulary.kind(token) == "control"
+                text = "" if silent else reply.add(engine.vocabulary.piece(token))
+                if ends or reply.stopped:
+                    finish_reason = "stop"
+                if finish_reason == "stop" or count == limit:
+                    text += reply.finish()
+                if text:
+                    texts.append(text)
+                    yield text
+        finally:
+            # After the reply, as it may have to wait for another process.
+            self._store.record_hits(prefilled.grafted)
+        return Answer(
+            text="".join(texts),
+            finish_reason=finish_reason,
+            usage=Usage(len(tokenized.tokens), prefilled.grafted_tokens, count),
+            logits_sha256=digest.hexdigest(),
+            fingerprint=self.fingerprint.digest,
+            timings=Timings(load_s, first_token_s, time.perf_counter() - started),
+            miss=unused_because or prefilled.miss,
+            context=engine.context,
+            seed=sampler.seed,
+        )
+
+    def prefix(self, prompt: Prompt) -> list[Link]:
+        """The chunks that `prompt` shares with all that differ only in the last message's words."""
+        if obstacle := self._obstacle():
+            raise InputError(f"Nothing can be deposited: {obstacle}.")
+        tokenized = self._tokenize(prompt)
+        shared = max(tokenized.boundaries[:-1], default=0)
+        return [link for link in self._chain(tokenized) if link.start < shared]
+
+    def deposit(
+        self,
+        links: list[Link],
+        on_progress: OnProgress = ignore_progress,
+        cancel: Event | None = None,
+    ) -> Warmed:
+        started = time.perf_counter()
+        prefilled = prefill(self.engine, self.fingerprint, self._store, links, on_progress, cancel)
+        self._store.record_hits(prefilled.grafted)
+        return Warmed(
+            tokens=sum(len(link.tokens) for link in links),
+            grafted_tokens=prefilled.grafted_tokens,
+            stored_tokens=prefilled.stored_tokens,
+            fingerprint=self.fingerprint.digest,
+            seconds=time.perf_counter() - started,
+        )
+
+    def _obstacle(self) -> str | None:
+        reason = self.engine.no_grafts_because
+        return reason and f"this model runs without grafts, as {reason}"
+
+    def _tokenize(self, prompt: Prompt) -> Tokenized:
+        context = self.engine.context
+        fix = f"but the context holds {context} tokens. Shorten it, or raise --context."
+        characters = sum(len(text) for m in prompt.messages for text in (m.content, *m.files))
+        if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
+            raise InputError(f"The prompt has {characters} characters, {fix}")
+        tokenized = self._builder.build(prompt)
+        if len(tokenized.tokens) > context:
+            raise InputError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
+        if not tokenized.tokens:
+            raise InputError("The prompt is empty. Give some text.")
+        return tokenized
+
+    def _chain(self, tokenized: Tokenized) -> list[Link]:
+        chunks = schedule.cut(tokenized, self.engine.max_batch)
+        return chain(self.fingerprint.digest, self._tenant, chunks)

@@ -1,0 +1,96 @@
+"""Bringing chunks into the engine: grafted where they are stored, else computed and deposited."""
+
+from dataclasses import dataclass
+from threading import Event
+
+from budwood.engine import CancelledError, Engine, Fingerprint
+from budwood.progress import OnProgress, Progress
+from budwood.store import Absent, BlockStore, Link
+
+_TASK = "Reading"
+_WORDS_SHOWN = 8
+_CHARACTERS_SHOWN = 48
+
+
+@dataclass(frozen=True)
+class Prefilled:
+    grafted: list[Link]
+    stored_tokens: int
+    miss: str | None
+
+    @property
+    def grafted_tokens(self) -> int:
+        return sum(len(link.tokens) for link in self.grafted)
+
+
+def prefill(
+    engine: Engine,
+    fingerprint: Fingerprint,
+    store: BlockStore | None,
+    links: list[Link],
+    on_progress: OnProgress,
+    cancel: Event | None,
+) -> Prefilled:
+    """Leaves exactly `links` in the engine.
+
+    A computed chunk has the bytes that its block had, so grafting goes on after a gap.
+    """
+    engine.reset()
+    total = sum(len(link.tokens) for link in links)
+    keys = {link.key for link in links}
+    grafted, stored_tokens, miss = [], 0, None
+    depositing = True
+    for link in links:
+        if cancel and cancel.is_set():
+            raise CancelledError("The request was cancelled.")
+        absent = _graft(engine, store, link) if store else None
+        if store and not absent:
+            grafted.append(link)
+            stored_tokens += len(link.tokens)
+            continue
+        if absent and miss is None:
+            miss = _explain(absent, link, engine, fingerprint)
+        on_progress(Progress(_TASK, link.start, total, "tokens"))
+        engine.read(link.tokens, cancel)
+        if store and depositing:
+            end = link.start + len(link.tokens)
+            depositing = store.put(link, engine.save(link.start, end), fingerprint.parts, keys)
+            stored_tokens += len(link.tokens) * depositing
+    on_progress(Progress(_TASK, total, total, "tokens"))
+    return Prefilled(grafted, stored_tokens, miss)
+
+
+def _graft(engine: Engine, store: BlockStore, link: Link) -> Absent | None:
+    state = store.get(link)
+    if isinstance(state, Absent):
+        return state
+    if engine.restore(state, len(link.tokens)):
+        return None
+    return store.reject(link, "the engine refused it")
+
+
+def _explain(absent: Absent, link: Link, engine: Engine, fingerprint: Fingerprint) -> str:
+    if absent.reason == "new text":
+        vocabulary = engine.vocabulary
+        pieces = (
+            b" " if vocabulary.kind(t) == "control" else vocabulary.piece(t) for t in link.tokens
+        )
+        words = b"".join(pieces).decode(errors="ignore").split()
+        while len(words) > 1 and words[0] in ("system", "user", "assistant", "model", "<file>"):
+            del words[0]
+        shown = "".join(filter(str.isprintable, " ".join(words[:_WORDS_SHOWN])))[:_CHARACTERS_SHOWN]
+        return f'new text: "{shown}{"" if shown == " ".join(words) else "…"}"'
+    changes = [_changes(other, fingerprint) for other in absent.configurations if other]
+    nearest: list[str] = min(changes, key=len, default=[])
+    return f"{absent.reason}: {', '.join(nearest)}" if nearest else absent.reason
+
+
+def _changes(stored: dict[str, str], fingerprint: Fingerprint) -> list[str]:
+    now = fingerprint.parts
+    names = [name for name in now if stored.get(name) != now[name]]
+    # The probe follows every other change, so it is news only by itself.
+    names = [name for name in names if name != "probe"] or names
+    return [
+        f"{name} was {stored[name]}" if 0 < len(stored.get(name, "")) <= 24 else f"{name} differs"
+        for name in names
+    ]

@@ -1,0 +1,114 @@
+"""What is asked of the model, and what comes back."""
+
+import datetime
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+from budwood.errors import InputError
+
+Role = Literal["system", "user", "assistant"]
+FinishReason = Literal["stop", "length"]
+
+DEFAULT_MAX_TOKENS = 2048
+MAX_STOPS = 64
+MAX_STOP_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    content: str
+    files: tuple[str, ...] = ()
+    """Texts that come before `content`. Each ends a chunk, so it is reused under any question."""
+
+    def __post_init__(self) -> None:
+        if self.role not in get_args(Role):
+            raise InputError(f"A role is one of {', '.join(get_args(Role))}, not {self.role!r}.")
+        if not all(isinstance(text, str) for text in (self.content, *self.files)):
+            raise InputError("A message's content and files must be strings.")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: tuple[Message, ...]
+    raw: bool = False
+    think: bool = False
+    date: datetime.date | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"date": self.date and self.date.isoformat()}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Prompt":
+        messages = (Message(m["role"], m["content"], tuple(m["files"])) for m in data["messages"])
+        date = datetime.date.fromisoformat(data["date"]) if data["date"] else None
+        return cls(tuple(messages), data["raw"], data["think"], date)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    temp: float = 0.0
+    top_p: float = 1.0
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.max_tokens < 1:
+            raise InputError(f"--max-tokens must be at least 1, not {self.max_tokens}.")
+        if not 0 <= self.temp < math.inf:
+            raise InputError(f"--temp must be 0 or more, not {self.temp}.")
+        if not 0 <= self.top_p <= 1:
+            raise InputError(f"--top-p must be from 0 to 1, not {self.top_p}.")
+        if len(self.stop) > MAX_STOPS or not all(0 < len(s) <= MAX_STOP_LENGTH for s in self.stop):
+            raise InputError(
+                f"Give at most {MAX_STOPS} stop strings, of 1 to {MAX_STOP_LENGTH:,} characters."
+            )
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0
+    grafted_tokens: int = 0
+    """Those of the prompt that were not computed."""
+    completion_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Timings:
+    """In seconds. The last two are counted from when the model is loaded."""
+
+    load_s: float = 0.0
+    first_token_s: float = 0.0
+    total_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    finish_reason: FinishReason
+    usage: Usage
+    logits_sha256: str | None
+    """Over the little-endian float32 logits behind each generated token, in order."""
+    fingerprint: str | None
+    timings: Timings
+    miss: str | None
+    """Why grafting stopped where it did. `None` if all that can be grafted was."""
+    context: int | None = None
+    seed: int | None = None
+    """The seed that was used, if the reply was sampled."""
+
+
+@dataclass(frozen=True)
+class Warmed:
+    """What depositing a prefix did."""
+
+    tokens: int
+    grafted_tokens: int
+    """Those that were stored already."""
+    stored_tokens: int
+    """Those that are stored now: fewer than `tokens` if the store had no room."""
+    fingerprint: str
+    seconds: float
+    pin: str | None = None

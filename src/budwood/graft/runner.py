@@ -1,0 +1,171 @@
+"""A model that is loaded when first needed, and used by one request at a time."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from budwood import models
+from budwood.engine import CancelledError, EngineSettings, load_engine
+from budwood.errors import BudwoodError
+from budwood.graft.request import Answer, Prompt, Sampling, Warmed
+from budwood.models.names import as_path, split_quant
+from budwood.paths import models_folder
+from budwood.progress import OnProgress
+from budwood.store import BlockStore, Home, Pin
+
+if TYPE_CHECKING:
+    from budwood.graft.grafter import Grafter
+
+_log = logging.getLogger("budwood")
+
+
+class Stream:
+    """A reply in pieces of text. Read it to its end before the next request, which cancels it."""
+
+    def __init__(self, pieces: Generator[str, None, Answer]) -> None:
+        self._pieces = pieces
+        self._answer: Answer | None = None
+
+    def __iter__(self) -> Iterator[str]:
+        return self
+
+    def __next__(self) -> str:
+        try:
+            return next(self._pieces)
+        except StopIteration as end:
+            self._answer = self._answer or end.value
+            raise
+
+    def answer(self) -> Answer:
+        """The whole answer. What has not been read yet is generated first."""
+        for _ in self:
+            pass
+        if self._answer is None:
+            raise CancelledError("The reply was closed before its end. Ask again.")
+        return self._answer
+
+    def close(self) -> None:
+        self._pieces.close()
+
+
+class Runner:
+    def __init__(
+        self, model: str, settings: EngineSettings, home: Home, on_progress: OnProgress
+    ) -> None:
+        self.model = model
+        self._settings = settings
+        self._home = home
+        self._store = BlockStore(home)
+        self._on_progress = on_progress
+        self._grafter: Grafter | None = None
+        self._unreported_load_s = 0.0
+        self._lock = threading.RLock()
+        self._current: Generator[str, None, Answer] | None = None
+        self._idle_work: tuple[threading.Thread, threading.Event] | None = None
+
+    def answer(self, prompt: Prompt, sampling: Sampling, *, fresh: bool = False) -> Answer:
+        """Other threads wait their turn."""
+        with self._lock:
+            return Stream(self.pieces(prompt, sampling, fresh=fresh)).answer()
+
+    def pieces(
+        self, prompt: Prompt, sampling: Sampling, *, fresh: bool = False
+    ) -> Generator[str, None, Answer]:
+        with self._turn(uses_store=not fresh) as grafter:
+            load_s, self._unreported_load_s = self._unreported_load_s, 0.0
+            self._current = mine = grafter.generate(
+                prompt, sampling, fresh=fresh, load_s=load_s, on_progress=self._on_progress
+            )
+        try:
+            while True:
+                # Not held while the caller has the piece, or a forgotten stream would block all.
+                with self._lock:
+                    if self._current is not mine:
+                        raise CancelledError(
+                            "Another request took the model before this reply was read to its end."
+                        )
+                    piece = next(mine)
+                yield piece
+        except StopIteration as end:
+            answer: Answer = end.value
+            return answer
+        finally:
+            with self._lock:
+                mine.close()
+
+    def warm(self, prompt: Prompt, pin: str | None = None) -> Warmed:
+        """Deposit all of `prompt` before its last message's words."""
+        with self._turn() as grafter:
+            links = grafter.prefix(prompt)
+            if pin is not None:
+                # First, so that no other process evicts the early blocks while we make the rest.
+                recipe = {"model": _from_anywhere(self.model), "prompt": prompt.to_json()}
+                recipe["settings"] = vars(self._settings)
+                tokens = sum(len(link.tokens) for link in links)
+                self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
+            return replace(grafter.deposit(links, self._on_progress), pin=pin)
+
+    def warm_when_idle(self, prompt: Prompt) -> None:
+        """As `warm`, in the background. The next request stops it, and keeps the whole chunks."""
+
+        def work(grafter: "Grafter", cancel: threading.Event) -> None:
+            # The request that needs these chunks will meet the same error, and report it.
+            with contextlib.suppress(BudwoodError):
+                grafter.deposit(grafter.prefix(prompt), cancel=cancel)
+
+        with self._turn() as grafter:
+            cancel = threading.Event()
+            thread = threading.Thread(target=work, args=(grafter, cancel), name="budwood-idle")
+            self._idle_work = thread, cancel
+            thread.start()
+
+    def load(self) -> "Grafter":
+        with self._lock:
+            if self._grafter is None:
+                from budwood.graft.grafter import Grafter
+
+                parts = models.gguf_parts(models.resolve(self.model, self._on_progress))
+                started = time.perf_counter()
+                engine = load_engine(parts, self._settings, models_folder() / ".digests")
+                self._grafter = Grafter(engine, self._store)
+                self._unreported_load_s = time.perf_counter() - started
+                if engine.no_grafts_because:
+                    _log.warning("This model runs without grafts: %s.", engine.no_grafts_because)
+            return self._grafter
+
+    def close(self) -> None:
+        """Frees the model. A later request loads it again."""
+        with self._lock:
+            self._clear_the_way()
+            if self._grafter:
+                self._grafter.engine.close()
+                self._grafter = None
+            self._store.close()
+
+    @contextlib.contextmanager
+    def _turn(self, *, uses_store: bool = True) -> Iterator["Grafter"]:
+        with self._lock:
+            self._clear_the_way()
+            if uses_store:
+                self._store.check_format()
+            yield self.load()
+
+    def _clear_the_way(self) -> None:
+        if self._current:
+            self._current.close()
+            self._current = None
+        if self._idle_work:
+            thread, cancel = self._idle_work
+            cancel.set()
+            thread.join()
+            self._idle_work = None
+
+
+def _from_anywhere(model: str) -> str:
+    """A name that means the same model in another working folder."""
+    is_path = any(as_path(name).exists() for name in (model, split_quant(model)[0]))
+    return str(as_path(model)) if is_path else model

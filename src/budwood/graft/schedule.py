@@ -1,0 +1,25 @@
+"""Where a prompt is cut into chunks.
+
+An engine's rounding depends on its batches, so the cuts are part of what a request means. They
+follow from the request alone, never from the store, and from nothing after the cut itself.
+"""
+
+from budwood.graft.prompt import Tokenized
+
+# Part of the fingerprint: raise it with any change to the rules below.
+VERSION = 1
+
+
+def cut(prompt: Tokenized, largest: int) -> list[list[int]]:
+    """Chunks in order. The last yields the logits, so it is always computed."""
+    count = len(prompt.tokens)
+    boundaries = set(prompt.boundaries)
+    chunks, start, tail = [], 0, b""
+    for end, piece in enumerate(prompt.pieces, 1):
+        tail = (tail + piece)[-2:]
+        size = end - start
+        paragraph_ends = tail == b"\n\n" and size >= largest // 2
+        if end in boundaries or paragraph_ends or size == largest or end == count:
+            chunks.append(prompt.tokens[start:end])
+            start = end
+    return chunks

@@ -1,0 +1,129 @@
+"""A block's keys and its file."""
+
+import hashlib
+import mmap
+import os
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from io import BufferedReader
+from pathlib import Path
+
+from blake3 import blake3
+
+MAGIC = b"BUDWOOD\n"
+VERSION = 1
+MAX_TOKENS = 65536
+
+# Magic, version, tokens, start, state length; fingerprint, parent, text parent, state digest.
+_FIXED = struct.Struct("<8sIIQQ32s32s32s32s")
+_DIGEST_BYTES = 32
+
+
+class DamagedBlockError(Exception):
+    """A file is not the block that its name promises."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """One chunk of tokens at its place in a chain."""
+
+    fingerprint: bytes
+    parent: bytes
+    text_parent: bytes
+    start: int
+    tokens: tuple[int, ...]
+
+    @cached_property
+    def packed_tokens(self) -> bytes:
+        return struct.pack(f"<{len(self.tokens)}I", *self.tokens)
+
+    @cached_property
+    def key(self) -> bytes:
+        return _sha256(self.parent + self.packed_tokens)
+
+    @cached_property
+    def text_key(self) -> bytes:
+        """The same under every fingerprint. It explains a miss, and never finds a hit."""
+        return _sha256(self.text_parent + self.packed_tokens)
+
+    def file_size(self, state_size: int) -> int:
+        return _FIXED.size + len(self.packed_tokens) + _DIGEST_BYTES + state_size
+
+
+def chain(fingerprint: str, tenant: str, chunks: Iterable[Sequence[int]]) -> list[Link]:
+    digest = bytes.fromhex(fingerprint)
+    parent = _sha256(b"budwood chain\0" + digest + tenant.encode())
+    text_parent = _sha256(b"budwood text\0" + tenant.encode())
+    links, start = [], 0
+    for tokens in chunks:
+        link = Link(digest, parent, text_parent, start, tuple(tokens))
+        links.append(link)
+        parent, text_parent, start = link.key, link.text_key, start + len(tokens)
+    return links
+
+
+def header(link: Link, state: memoryview) -> bytes:
+    fields = _FIXED.pack(
+        MAGIC,
+        VERSION,
+        len(link.tokens),
+        link.start,
+        len(state),
+        link.fingerprint,
+        link.parent,
+        link.text_parent,
+        blake3(state).digest(),
+    )
+    return fields + link.packed_tokens + _sha256(fields + link.packed_tokens)
+
+
+def read_link(path: Path) -> Link:
+    """Check the header alone."""
+    with path.open("rb") as file:
+        return _read_header(file, path)[0]
+
+
+class BlockReader:
+    """Reads checked blocks through one buffer, so memory stays at the size of the largest."""
+
+    def __init__(self) -> None:
+        self._buffer = memoryview(b"")
+
+    def read(self, path: Path) -> tuple[Link, memoryview]:
+        """The state is valid until the next call.
+
+        It is a private copy: a mapped file could change between the check and its use.
+        """
+        with path.open("rb") as file:
+            link, size, digest = _read_header(file, path)
+            if size > len(self._buffer):
+                self._buffer = memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
+            state = self._buffer[:size]
+            if file.readinto(state) != size or blake3(state).digest() != digest:
+                raise DamagedBlockError("its content does not match its digest")
+        return link, state
+
+
+def _read_header(file: BufferedReader, path: Path) -> tuple[Link, int, bytes]:
+    fields = file.read(_FIXED.size)
+    if len(fields) < _FIXED.size:
+        raise DamagedBlockError("it is cut short")
+    magic, version, count, start, size, *digests, state_digest = _FIXED.unpack(fields)
+    if magic != MAGIC or version != VERSION or not 0 < count <= MAX_TOKENS or size == 0:
+        raise DamagedBlockError("its header is not a block's")
+    packed = file.read(4 * count)
+    if file.read(_DIGEST_BYTES) != _sha256(fields + packed):
+        raise DamagedBlockError("its header does not match its digest")
+    fingerprint, parent, text_parent = digests
+    link = Link(fingerprint, parent, text_parent, start, struct.unpack(f"<{count}I", packed))
+    if link.key.hex() != path.stem:
+        raise DamagedBlockError("it holds another block")
+    if os.fstat(file.fileno()).st_size != link.file_size(size):
+        raise DamagedBlockError("its length is wrong")
+    return link, size, state_digest
+
+
+def _sha256(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()

@@ -1,0 +1,122 @@
+"""Getting and putting blocks for a request. No fault of the store ever stops an answer."""
+
+import contextlib
+import logging
+import sqlite3
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from budwood.errors import BudwoodError
+from budwood.sizes import format_size
+from budwood.store import block, database
+from budwood.store.block import BlockReader, DamagedBlockError, Link
+from budwood.store.home import Home
+from budwood.store.index import Index
+from budwood.store.shelf import NoRoomError, Shelf
+
+_log = logging.getLogger("budwood")
+
+
+@dataclass(frozen=True)
+class Absent:
+    """Why a block cannot be had."""
+
+    reason: Literal["new text", "other configuration", "evicted", "damaged"]
+    configurations: list[dict[str, str]] = field(default_factory=list)
+    """The configurations that do hold this text."""
+
+
+class BlockStore:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._shelf = Shelf(home)
+        self._reader = BlockReader()
+
+    def check_format(self) -> None:
+        """The one thing that raises: a home from a newer version must not be touched."""
+        self._home.check_format()
+        with _tolerating():
+            self._home.limit()
+        with _tolerating():
+            self._shelf.index()
+
+    def get(self, link: Link) -> memoryview | Absent:
+        """Checked state, valid until the next call."""
+        try:
+            found, state = self._reader.read(self._shelf.path(link.key))
+            if found != link:
+                raise DamagedBlockError("it was made for another place")
+        except (FileNotFoundError, NotADirectoryError):
+            return self._explain(link)
+        except (OSError, DamagedBlockError) as error:
+            return self.reject(link, str(error))
+        return state
+
+    def reject(self, link: Link, fault: str) -> Absent:
+        _log.warning("Block %s is damaged (%s); computing it again.", link.key.hex()[:12], fault)
+        with _tolerating():
+            self._shelf.change(lambda index: self._shelf.drop(index, link.key))
+        return Absent("damaged")
+
+    def put(
+        self, link: Link, state: memoryview, parts: Mapping[str, str], keep: Container[bytes]
+    ) -> bool:
+        """Deposit a block, evicting any but those in `keep`. False, with a warning, on failure."""
+        header = block.header(link, state)
+
+        def deposit(index: Index) -> None:
+            if index.has(link.key) and not self._shelf.lost(index, link.key):
+                return
+            limit = self._home.limit()
+            if not self._shelf.evict_to(index, limit - link.file_size(len(state)), keep):
+                raise NoRoomError(
+                    f"it does not fit the limit of {format_size(limit)}; "
+                    "raise that with `budwood store limit`"
+                )
+            index.describe(link.fingerprint, parts)
+            self._shelf.write(index, link, header, state)
+
+        self._reader = BlockReader()  # so that two blocks are never in memory at once for long
+        with _tolerating("The rest of this prompt is not stored"):
+            self._shelf.change(deposit)
+            return True
+        return False
+
+    def record_hits(self, links: list[Link]) -> None:
+        def record(index: Index) -> None:
+            unknown = [link.key for link in links if not index.record_hit(link.key)]
+            for key in unknown:
+                self._shelf.adopt(index, key)
+            if unknown:
+                self._shelf.evict_to(index, self._home.limit())
+
+        if links:
+            with _tolerating():
+                self._shelf.change(record)
+
+    def close(self) -> None:
+        self._shelf.close()
+
+    def _explain(self, link: Link) -> Absent:
+        with _tolerating():
+            index = self._shelf.index()
+            # Look again under the lock: another process may be depositing or evicting it.
+            if index.has(link.key) and self._shelf.change(lambda i: self._shelf.lost(i, link.key)):
+                return self.reject(link, "its file is missing")
+            if index.was_evicted(link.key):
+                return Absent("evicted")
+            if others := index.other_configurations(link):
+                return Absent("other configuration", others)
+        return Absent("new text")
+
+
+@contextlib.contextmanager
+def _tolerating(consequence: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except database.NewerFormatError:
+        raise
+    except (OSError, ValueError, sqlite3.Error, NoRoomError, BudwoodError) as error:
+        if consequence:
+            _log.warning("%s: %s.", consequence, str(error).rstrip("."))

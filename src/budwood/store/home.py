@@ -1,0 +1,118 @@
+"""A home's folder, its format version, and what the user chose: the limit and the pins.
+
+Unlike blocks and their index, none of this can be worked out again.
+"""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from budwood.errors import BudwoodError, InputError
+from budwood.files import make_private_folder, write_atomically
+from budwood.store import database
+
+FORMAT = 1
+DEFAULT_LIMIT = 10_000_000_000
+MAX_LIMIT = 10**18
+MAX_PIN_NAME = 200
+
+_SCHEMA = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL)",
+    "CREATE TABLE pins (name TEXT PRIMARY KEY, recipe TEXT NOT NULL, tokens INTEGER NOT NULL)",
+    "CREATE TABLE pinned (pin TEXT NOT NULL, key BLOB NOT NULL, PRIMARY KEY (pin, key))",
+    "CREATE INDEX pinned_by_key ON pinned (key)",
+)
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    recipe: dict[str, Any]
+    """All that is needed to make the blocks again. The store does not look inside."""
+    tokens: int
+
+
+class Home:
+    """Nothing is made on disk until it is needed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._connection: sqlite3.Connection | None = None
+
+    def check_format(self) -> None:
+        try:
+            found = int((self.folder / "format").read_text())
+        except (OSError, ValueError):
+            return
+        if found > FORMAT:
+            raise database.NewerFormatError(self.folder, found, FORMAT)
+
+    def prepare(self) -> None:
+        self.check_format()
+        make_private_folder(self.folder)
+        if not (self.folder / "format").exists():
+            write_atomically(self.folder / "format", [b"%d\n" % FORMAT])
+
+    def limit(self) -> int:
+        with self._open() as data:
+            row = data.execute("SELECT value FROM settings WHERE name = 'limit'").fetchone()
+        return int(row[0]) if row else DEFAULT_LIMIT
+
+    def set_limit(self, size: int) -> None:
+        if not 0 <= size <= MAX_LIMIT:
+            raise InputError(f"The limit must be from 0 to {MAX_LIMIT:,} bytes, not {size:,}.")
+        with self._open() as data:
+            data.execute("REPLACE INTO settings VALUES ('limit', ?)", (size,))
+
+    def pin(self, pin: Pin, keys: list[bytes]) -> None:
+        """Replaces a pin of the same name."""
+        if not (0 < len(pin.name) <= MAX_PIN_NAME and pin.name.isprintable()):
+            raise InputError(f"A pin's name needs 1 to {MAX_PIN_NAME} printable characters.")
+        with self._open() as data, database.transaction(data):
+            row = (pin.name, json.dumps(pin.recipe), pin.tokens)
+            data.execute("REPLACE INTO pins VALUES (?, ?, ?)", row)
+            data.execute("DELETE FROM pinned WHERE pin = ?", (pin.name,))
+            data.executemany("INSERT INTO pinned VALUES (?, ?)", ((pin.name, k) for k in keys))
+
+    def unpin(self, name: str) -> None:
+        if name not in self.pin_names():
+            raise InputError(f"There is no pin {name!r}. `budwood store stats` lists the pins.")
+        with self._open() as data, database.transaction(data):
+            data.execute("DELETE FROM pins WHERE name = ?", (name,))
+            data.execute("DELETE FROM pinned WHERE pin = ?", (name,))
+
+    def pin_names(self) -> list[str]:
+        with self._open() as data:
+            return [name for (name,) in data.execute("SELECT name FROM pins ORDER BY name")]
+
+    def pins(self) -> list[Pin]:
+        with self._open() as data:
+            rows = data.execute("SELECT name, recipe, tokens FROM pins ORDER BY name")
+            return [Pin(name, json.loads(recipe), tokens) for name, recipe, tokens in rows]
+
+    def is_pinned(self, key: bytes) -> bool:
+        with self._open() as data:
+            return bool(data.execute("SELECT 1 FROM pinned WHERE key = ?", (key,)).fetchone())
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        path = self.folder / "settings.sqlite"
+        try:
+            if self._connection is None:
+                self.prepare()
+                self._connection = database.connect(path, _SCHEMA, FORMAT)
+            yield self._connection
+        except (OSError, sqlite3.Error) as error:
+            fix = "Check the folder's permissions and free space."
+            if database.is_corrupt(error):
+                fix = "Restore it from a backup, or move it away to start without limit and pins."
+            raise BudwoodError(f"{path} cannot be used ({error}). {fix}") from error

@@ -1,0 +1,149 @@
+"""Looking after a store: figures, checks, repair, the limit and pins."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from budwood.errors import BudwoodError
+from budwood.progress import OnProgress, Progress, ignore_progress
+from budwood.sizes import parse_size
+from budwood.store import database
+from budwood.store.block import BlockReader, DamagedBlockError
+from budwood.store.home import Home
+from budwood.store.index import Index
+from budwood.store.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class StoreStats:
+    blocks: int
+    tokens: int
+    bytes: int
+    limit: int
+    pins: list[str]
+    home: str
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    checked: int
+    damaged: list[str]
+    """One line for each fault found."""
+    repaired: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.repaired or not self.damaged
+
+
+@dataclass(frozen=True)
+class GcReport:
+    evicted_blocks: int
+    freed_bytes: int
+    bytes: int
+    limit: int
+
+
+class Upkeep:
+    """Each method is safe while other processes use the store."""
+
+    def __init__(self, home: Home, on_progress: OnProgress = ignore_progress) -> None:
+        self._home = home
+        self._shelf = Shelf(home)
+        self._on_progress = on_progress
+
+    def stats(self) -> StoreStats:
+        with self._reporting():
+            totals = self._shelf.change(Index.totals)
+        home = self._home
+        return StoreStats(*totals, home.limit(), home.pin_names(), str(home.folder))
+
+    def check(self, *, repair: bool = False) -> CheckReport:
+        """Read every block whole. `repair` drops the damaged ones; they are made again on use."""
+        with self._reporting():
+            self._home.pins()
+            damaged = []
+            if (keys := self._indexed_keys()) is None:
+                damaged.append("index.sqlite: it is corrupt")
+                if repair:
+                    self._shelf.discard_index()
+            usable_index = keys is not None or repair
+            every = sorted({*(keys or ()), *(key for key, _ in self._shelf.files())})
+            reader = BlockReader()
+            for done, key in enumerate(every, 1):
+                fault = self._fault(reader, key)
+                if fault and usable_index:
+                    fault = self._shelf.change(partial(self._confirm, reader, key, repair))
+                if fault:
+                    damaged.append(f"{self._shelf.path(key).name}: {fault}")
+                self._on_progress(Progress("Checking blocks", done, len(every), "items"))
+            if repair:
+                self.gc()
+        return CheckReport(len(every), damaged, repair)
+
+    def gc(self) -> GcReport:
+        """Tidy up after crashes, and evict down to the limit."""
+
+        def collect(index: Index) -> GcReport:
+            self._shelf.incoming.unlink(missing_ok=True)
+            self._shelf.adopt_all(index)
+            blocks_before, _, bytes_before = index.totals()
+            limit = self._home.limit()
+            self._shelf.evict_to(index, limit)
+            blocks, _, size = index.totals()
+            return GcReport(blocks_before - blocks, bytes_before - size, size, limit)
+
+        with self._reporting():
+            return self._shelf.change(collect)
+
+    def set_limit(self, size: int | str) -> GcReport:
+        """`size` is in bytes, or text such as `20GB`. Pins stay even if they exceed it."""
+        self._home.set_limit(parse_size(size) if isinstance(size, str) else size)
+        return self.gc()
+
+    def unpin(self, name: str) -> None:
+        """Forget the pin and its text. Its blocks stay until they are evicted."""
+        self._home.unpin(name)
+        self.gc()
+
+    def close(self) -> None:
+        self._shelf.close()
+
+    def _indexed_keys(self) -> list[bytes] | None:
+        try:
+            index = self._shelf.index()
+            return index.keys() if index.is_sound() else None
+        except sqlite3.DatabaseError as error:
+            if not database.is_corrupt(error):
+                raise
+            return None
+
+    def _fault(self, reader: BlockReader, key: bytes) -> str | None:
+        try:
+            reader.read(self._shelf.path(key))
+        except FileNotFoundError:
+            return "its file is missing"
+        except (OSError, DamagedBlockError) as error:
+            return str(error)
+        return None
+
+    def _confirm(self, reader: BlockReader, key: bytes, repair: bool, index: Index) -> str | None:
+        """Look again under the lock: another process may have evicted or mended the block."""
+        if not index.has(key) and not self._shelf.path(key).exists():
+            return None
+        fault = self._fault(reader, key)
+        if fault and repair:
+            self._shelf.drop(index, key)
+        return fault
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            raise BudwoodError(
+                f"The store in {self._home.folder} cannot be used ({error}). "
+                "Check the folder's permissions and free space, or set BUDWOOD_HOME."
+            ) from error

@@ -1,0 +1,134 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from budwood.engine import machine
+from tests.support import block_files, command, in_new_process, prose
+
+RUN = ("run", "--threads=1", "--max-tokens=4")
+
+
+def test_the_reply_is_on_stdout_and_one_line_of_savings_on_stderr(cli):
+    answer = cli(*RUN, "Why?", "--json").json
+    assert answer.keys() >= {"text", "finish_reason", "logits_sha256", "fingerprint", "miss"}
+    assert answer["usage"].keys() == {"prompt_tokens", "grafted_tokens", "completion_tokens"}
+    assert answer["timings"].keys() == {"load_s", "first_token_s", "total_s"}
+    plain = cli(*RUN, "Why not?")
+    assert plain.out == cli(*RUN, "Why not?", "--json").json["text"] + "\n"
+    (line,) = plain.err.splitlines()
+    assert line.startswith("0 tokens grafted, ")
+    assert line.endswith('miss: new text: "Why not?"')
+
+
+def test_a_pipe_reads_like_a_file_in_any_encoding(cli, tmp_path):
+    (tmp_path / "a.txt").write_bytes(prose(1).replace("\n", "\r\n").encode("utf-16"))
+    from_file = cli(*RUN, "Why?", "-f", tmp_path / "a.txt", "--json").json
+    piped = cli(*RUN, "Why?", "--json", piped=prose(1).encode("cp1252")).json
+    assert piped["logits_sha256"] == from_file["logits_sha256"]
+    assert piped["usage"]["grafted_tokens"] > 1000
+
+
+def test_piped_text_alone_is_the_prompt(cli):
+    piped = cli(*RUN, "--json", piped=b"Why?\n").json
+    assert piped["logits_sha256"] == cli(*RUN, "Why?", "--json").json["logits_sha256"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run", "x", "-f", "missing\n.txt"], "does not exist"),
+        (["run", "x", "-f", "."], "is a folder"),
+        (["run", "x", "-f", "binary"], "binary"),
+        (["run", "x", "-f", "long"], "context holds 4096"),
+        (["run", "x", "-f", "huge"], "2000000 characters|2000001 characters"),
+        (["run", "x", "-m", "nonsense"], "Unknown model"),
+        (["run", "x", "-m", "cut.gguf"], "damaged"),
+        (["run", "x", "-m", "noise.gguf"], "damaged"),
+        (["run", "x", "--date", "soon"], "YYYY-MM-DD"),
+        (["run", "x", "--kv-type", "q3"], "q8_0"),
+        (["run", "x", "--nonsense"], "--nonsense"),
+        (["run"], "no prompt"),
+        (["warm"], "nothing to warm"),
+        (["warm", "-s", "x", "--pin", ""], "name"),
+        (["store", "limit", "lots"], "not a size"),
+        (["store", "unpin", "caf\udce9"], "no pin"),
+        (["models", "rm", "no/such"], "no/such"),
+    ],
+)
+def test_bad_input_gets_one_line_and_loses_nothing(
+    cli, tiny, home, tmp_path, monkeypatch, arguments, words
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "binary").write_bytes(bytes(range(256)))
+    (tmp_path / "long").write_text("a" * 5000)
+    (tmp_path / "huge").write_text("a" * 2_000_000)
+    (tmp_path / "cut.gguf").write_bytes(tiny.read_bytes()[:100_000])
+    (tmp_path / "noise.gguf").write_bytes(b"GGUF" + bytes(range(256)))
+    cli(*RUN, "Why?")
+    before = block_files(home)
+    result = cli(*arguments)
+    assert (result.status, result.out) == (2, "")
+    (line,) = result.err.splitlines()
+    assert any(choice in line for choice in words.split("|"))
+    assert block_files(home) == before != []
+
+
+def test_warm_and_the_store_commands(cli, home):
+    warmed = cli("warm", "--threads=1", "-s", prose(1), "--pin", "rules", "--json").json
+    stats = cli("store", "stats", "--json").json
+    assert (stats["tokens"], stats["pins"]) == (warmed["tokens"], ["rules"])
+    assert stats["bytes"] == sum(path.stat().st_size for path in block_files(home))
+    assert cli("store", "check").status == 0
+    block_files(home)[0].write_bytes(b"")
+    assert cli("store", "check").status == 1
+    assert cli("store", "check", "--repair").status == 0
+    assert cli("store", "stats", "--json").json["blocks"] == stats["blocks"] - 1
+    assert cli("store", "rewarm", "--json").json[0]["stored_tokens"] == warmed["tokens"]
+    assert "pins alone" in cli("store", "limit", "1KB").err
+    assert cli("warm", "--threads=1", "-s", prose(2)).status == 1
+    assert cli("store", "unpin", "rules").status == 0
+    assert cli("store", "gc", "--json").json["bytes"] == 0
+
+
+def test_a_chat_on_a_terminal_grafts_its_turns(tiny):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b'First?\n\n"""Two\nlines"""\n' + b"a" * 900 + b"\nLast?\n/bye\n")
+    chatting = command(*RUN, "-m", tiny, "--context=400", "--json")
+    done = subprocess.run(chatting, stdin=terminal, capture_output=True, timeout=60)
+    os.close(keyboard), os.close(terminal)
+    grafted = [json.loads(line)["usage"]["grafted_tokens"] for line in done.stdout.splitlines()]
+    assert (done.returncode, len(grafted)) == (0, 3)
+    assert 0 == grafted[0] < grafted[1] < grafted[2]
+    assert b"context holds 400" in done.stderr
+
+
+def test_help_imports_no_engine():
+    script = (
+        "import sys; from budwood.cli.main import execute; execute(['run', '--help']);"
+        "assert not {'llama_cpp', 'numpy', 'huggingface_hub', 'jinja2'} & sys.modules.keys()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert b"--kv-type" in done.stdout
+
+
+def test_doctor_warns_of_an_unused_gpu_and_fails_on_a_broken_home(cli, home, monkeypatch):
+    monkeypatch.setattr(machine, "gpu_kind", lambda: "CUDA")
+    monkeypatch.setattr("budwood.engine.native._gpus", list)
+    checks = {check["name"]: check for check in cli("doctor", "--json").json["checks"]}
+    assert checks["device"]["status"] == "warning"
+    assert "-DGGML_CUDA=on" in checks["device"]["fix"]
+    (home / "format").write_text("2\n")
+    broken = cli("doctor")
+    assert (broken.status, "newer Budwood" in broken.out) == (1, True)
+
+
+def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home):
+    done = in_new_process("demo", "-m", tiny, "--threads=1", "--json")
+    shown = json.loads(done.stdout)
+    assert shown["grafted"]["logits_sha256"] == shown["fresh"]["logits_sha256"]
+    assert shown["grafted"]["usage"]["grafted_tokens"] > 3000
+    assert not home.exists()

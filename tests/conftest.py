@@ -1,0 +1,46 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from budwood import Budwood
+from tests.tiny import write_model
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_models(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, shared_models, monkeypatch):
+    """No test sees the user's own store or models."""
+    monkeypatch.setenv("BUDWOOD_HOME", os.fspath(tmp_path / "home"))
+    monkeypatch.setenv("BUDWOOD_MODELS", os.fspath(shared_models))
+    monkeypatch.delenv("BUDWOOD_MODEL", raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("tiny") / "tiny.gguf")
+
+
+@pytest.fixture
+def start(tiny):
+    """Opens a `Budwood` on the test's home, with the tiny model unless told otherwise."""
+    with contextlib.ExitStack() as opened:
+        yield lambda model=tiny, **options: opened.enter_context(
+            Budwood(model, **{"threads": 1} | options)
+        )
+
+
+@pytest.fixture
+def budwood(start):
+    return start()

@@ -1,0 +1,54 @@
+import pytest
+
+from budwood import InputError
+from budwood import text as text_module
+from budwood.sizes import format_size, parse_size
+from budwood.text import decode, read_text, well_formed
+
+TEXT = "Café “Quince” – 5 €\n\n\tÜber, naïve…\n"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [
+        *((name, mark) for name in ("utf-8", "utf-16-le", "utf-16-be") for mark in ("", "\ufeff")),
+        ("utf-32-le", "\ufeff"),
+        ("cp1252", ""),
+    ],
+)
+def test_every_encoding_and_line_end_reads_alike(encoding, mark, line_end):
+    assert decode((mark + TEXT.replace("\n", line_end)).encode(encoding), "file") == TEXT
+
+
+def test_a_stray_byte_does_not_spoil_a_utf8_file():
+    assert decode(TEXT.encode() + b"caf\xe9", "file") == TEXT + "café"
+    assert well_formed("caf\udce9", "The prompt") == "café"
+
+
+def test_a_log_with_colour_codes_is_text():
+    assert decode(b"\x1b[31mred\x1b[0m\x07\x0c", "log") == "\x1b[31mred\x1b[0m\x07\x0c"
+
+
+@pytest.mark.parametrize(
+    "data", [bytes(range(256)) * 9, b"%PDF-1.7\nplain", b"\0" * 50, b"\xff\xfea", b"\1\0\2\0" * 50]
+)
+def test_binary_is_refused(data):
+    with pytest.raises(InputError, match="binary"):
+        decode(data, "file")
+
+
+def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_module, "MAX_TEXT_BYTES", 10)
+    (tmp_path / "a").write_text("a" * 11)
+    with pytest.raises(InputError, match="over 10 B"):
+        read_text(tmp_path / "a")
+
+
+def test_sizes():
+    sizes = [parse_size(size) for size in ("12", "1.5GB", "2 mib", "3k")]
+    assert sizes == [12, 1_500_000_000, 2 * 2**20, 3000]
+    assert [format_size(size) for size in (12, 999_960, 10**10)] == ["12 B", "1.0 MB", "10.0 GB"]
+    for bad in ("", "-1", "1,5GB", "big", "nan"):
+        with pytest.raises(InputError):
+            parse_size(bad)
