@@ -4,6 +4,7 @@ import datetime
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -13,6 +14,8 @@ from budwood.errors import BudwoodError, InputError
 from budwood.graft.chat import Chat, before_question
 from budwood.graft.request import DEFAULT_MAX_TOKENS, Answer, Message, Prompt, Sampling, Warmed
 from budwood.graft.runner import Runner, Stream
+from budwood.library.catalog import Catalog
+from budwood.library.library import Library
 from budwood.paths import default_home
 from budwood.progress import OnProgress, ignore_progress
 from budwood.store import Home, Upkeep
@@ -63,7 +66,11 @@ class Budwood:
         self._home = Home(self.home)
         self.store = Upkeep(Home(self.home), on_progress)
         settings = EngineSettings(threads, context, kv_type, gpu_layers, attention)
-        self._runner = Runner(self.model, settings, self._home, on_progress)
+        self._new_runner = partial(
+            Runner, settings=settings, home=self._home, on_progress=on_progress
+        )
+        self._runner = self._new_runner(self.model)
+        self._catalogs: dict[str, Catalog] = {}
 
     def run(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Answer:
         """Answer a question, or the last of a list of messages."""
@@ -104,6 +111,11 @@ class Budwood:
             raise BudwoodError(" ".join([*failures, f"Other pins rewarmed: {len(warmed)}."]))
         return warmed
 
+    def library(self, collection: str = "default") -> Library:
+        """A collection of verified solutions, to learn into and to solve with."""
+        catalog = self._catalogs.setdefault(collection, Catalog(self._home, collection))
+        return Library(catalog, self._runner, self._new_runner, self._on_progress)
+
     def pull(self) -> Path:
         """Fetch and convert the model now, and return its GGUF file."""
         return models.resolve(self.model, self._on_progress)
@@ -114,6 +126,8 @@ class Budwood:
 
     def close(self) -> None:
         self._runner.close()
+        for catalog in self._catalogs.values():
+            catalog.close()
         self.store.close()
         self._home.close()
 

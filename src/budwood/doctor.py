@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from typing import Literal
 
-from budwood import engine, models
+from budwood import engine, models, sandbox
 from budwood.engine import machine
 from budwood.errors import BudwoodError
 from budwood.paths import models_folder
@@ -25,7 +25,7 @@ class Finding:
 
 
 def examine(store: Upkeep) -> list[Finding]:
-    return [*_engine(), _store(store), _models()]
+    return [*_engine(), _sandbox(), _store(store), _models()]
 
 
 def _engine() -> list[Finding]:
@@ -48,6 +48,13 @@ def _engine() -> list[Finding]:
         fix = f'CMAKE_ARGS="-DGGML_NATIVE=on" {rebuild}'
         instructions = Finding("instructions", "warning", detail, fix)
     return [Finding("engine", "ok", f"llama-cpp-python {hardware.version}"), device, instructions]
+
+
+def _sandbox() -> Finding:
+    try:
+        return Finding("sandbox", "ok", sandbox.describe())
+    except BudwoodError as error:
+        return Finding("sandbox", "warning", f"`learn` and `solve` cannot run programs. {error}")
 
 
 def _store(store: Upkeep) -> Finding:

@@ -10,12 +10,22 @@ import typer
 
 import budwood
 from budwood import BudwoodError, InputError
-from budwood.cli import demo, doctor, models, run, store
+from budwood.cli import demo, doctor, evaluate, library, models, run, solving, store
 from budwood.cli.output import Warnings, bars, note
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (run.run, run.warm, models.pull, doctor.doctor, demo.demo):
+for command in (
+    run.run,
+    run.warm,
+    solving.learn,
+    solving.solve,
+    models.pull,
+    doctor.doctor,
+    demo.demo,
+):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(library.app, name="library")
 app.add_typer(models.app, name="models")
 app.add_typer(store.app, name="store")
 

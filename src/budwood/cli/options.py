@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Option
 
@@ -16,9 +16,13 @@ from budwood.api import PrefixOptions, RunOptions
 from budwood.cli.output import bars
 from budwood.engine import Attention, KVType
 from budwood.graft.request import DEFAULT_MAX_TOKENS
+from budwood.library.library import EffortOptions
+from budwood.library.solver import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES
 from budwood.models import DEFAULT_MODEL
 
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
+Think = Annotated[bool, Option("--think", help="Let a reasoning model think first.")]
+Collection = Annotated[str, Option(metavar="NAME", help="Keeps projects apart.")]
 _MODEL_HELP = (
     "A hub id, repo:QUANT, folder, GGUF file, or an ollama or LM Studio model. "
     f"Default: BUDWOOD_MODEL, else {DEFAULT_MODEL}."
@@ -48,7 +52,7 @@ class PrefixFlags:
         Option("--file", "-f", readable=False, help="A text file to read first. May be repeated."),
     ] = None
     raw: Annotated[bool, Option("--raw", help="Use no chat template.")] = False
-    think: Annotated[bool, Option("--think", help="Let a reasoning model think first.")] = False
+    think: Think = False
     date: Annotated[
         str | None, Option(help="The date for a template that shows one: YYYY-MM-DD or today.")
     ] = None
@@ -81,6 +85,17 @@ class SamplingFlags:
             seed=self.seed,
             fresh=self.fresh,
         )
+
+
+@dataclass(frozen=True)
+class EffortFlags(SamplingFlags):
+    max_tokens: Annotated[int, Option(help="The longest program.")] = DEFAULT_PROGRAM_TOKENS
+    seed: Annotated[int | None, Option(help="Default: 0, so that a run repeats.")] = None
+    samples: Annotated[int, Option(help="The most programs to try.")] = DEFAULT_SAMPLES
+    think: Think = False
+
+    def effort(self) -> EffortOptions:
+        return cast(EffortOptions, vars(self))
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

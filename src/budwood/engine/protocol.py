@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Event
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Logits: TypeAlias = "NDArray[np.float32]"
+OnToken = Callable[[Logits, int], None]
+"""Sees the logits of a step, and the token that was chosen from them."""
 TokenKind = Literal["text", "control", "added"]
 
 

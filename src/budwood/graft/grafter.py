@@ -6,12 +6,22 @@ from collections.abc import Generator
 from threading import Event
 
 from budwood.engine import Engine, Fingerprint
+from budwood.engine.protocol import OnToken
 from budwood.errors import InputError
 from budwood.graft import schedule
 from budwood.graft.prefill import prefill
 from budwood.graft.prompt import PromptBuilder, Tokenized
 from budwood.graft.reply import ReplyText
-from budwood.graft.request import Answer, FinishReason, Prompt, Sampling, Timings, Usage, Warmed
+from budwood.graft.request import (
+    Answer,
+    FinishReason,
+    Prompt,
+    PromptTooLongError,
+    Sampling,
+    Timings,
+    Usage,
+    Warmed,
+)
 from budwood.graft.sampling import Sampler
 from budwood.progress import OnProgress, ignore_progress
 from budwood.store import BlockStore, Link, chain
@@ -40,6 +50,7 @@ class Grafter:
         fresh: bool = False,
         load_s: float = 0.0,
         on_progress: OnProgress = ignore_progress,
+        on_token: OnToken | None = None,
         cancel: Event | None = None,
     ) -> Generator[str, None, Answer]:
         """Yields the reply in pieces. The KV made here for the reply is never deposited."""
@@ -62,6 +73,8 @@ class Grafter:
                 logits = engine.predict(batch, cancel)
                 digest.update(logits.astype("<f4", copy=False).data)
                 token = sampler.choose(logits)
+                if on_token:
+                    on_token(logits, token)
                 batch, count = (token,), count + 1
                 first_token_s = first_token_s or time.perf_counter() - started
                 ends = engine.vocabulary.ends_reply(token)
@@ -123,10 +136,10 @@ class Grafter:
         fix = f"but the context holds {context} tokens. Shorten it, or raise --context."
         characters = sum(len(text) for m in prompt.messages for text in (m.content, *m.files))
         if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
-            raise InputError(f"The prompt has {characters} characters, {fix}")
+            raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")
         tokenized = self._builder.build(prompt)
         if len(tokenized.tokens) > context:
-            raise InputError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
+            raise PromptTooLongError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
         if not tokenized.tokens:
             raise InputError("The prompt is empty. Give some text.")
         return tokenized

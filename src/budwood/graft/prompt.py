@@ -37,6 +37,7 @@ class PromptBuilder:
             sections = self._raw_sections(prompt, split)
         else:
             sections = self._chat_sections(prompt, split, end)
+        sections[-1] += prompt.reply_start
         text = "".join(sections)
         tokens = [
             token

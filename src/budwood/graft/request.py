@@ -2,7 +2,8 @@
 
 import datetime
 import math
-from dataclasses import asdict, dataclass
+import operator
+from dataclasses import asdict, astuple, dataclass
 from typing import Any, Literal, get_args
 
 from budwood.errors import InputError
@@ -13,6 +14,10 @@ FinishReason = Literal["stop", "length"]
 DEFAULT_MAX_TOKENS = 2048
 MAX_STOPS = 64
 MAX_STOP_LENGTH = 1000
+
+
+class PromptTooLongError(InputError):
+    """The prompt does not fit the context."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Prompt:
     raw: bool = False
     think: bool = False
     date: datetime.date | None = None
+    reply_start: str = ""
+    """Our own words, which the reply goes on from."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"date": self.date and self.date.isoformat()}
@@ -43,7 +50,7 @@ class Prompt:
     def from_json(cls, data: dict[str, Any]) -> "Prompt":
         messages = (Message(m["role"], m["content"], tuple(m["files"])) for m in data["messages"])
         date = datetime.date.fromisoformat(data["date"]) if data["date"] else None
-        return cls(tuple(messages), data["raw"], data["think"], date)
+        return cls(tuple(messages), data["raw"], data["think"], date, data.get("reply_start", ""))
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,9 @@ class Usage:
     grafted_tokens: int = 0
     """Those of the prompt that were not computed."""
     completion_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from budwood import models
 from budwood.engine import CancelledError, EngineSettings, load_engine
+from budwood.engine.protocol import OnToken
 from budwood.errors import BudwoodError
 from budwood.graft.request import Answer, Prompt, Sampling, Warmed
 from budwood.models.names import as_path, split_quant
@@ -67,18 +68,39 @@ class Runner:
         self._current: Generator[str, None, Answer] | None = None
         self._idle_work: tuple[threading.Thread, threading.Event] | None = None
 
-    def answer(self, prompt: Prompt, sampling: Sampling, *, fresh: bool = False) -> Answer:
+    @property
+    def loaded(self) -> bool:
+        return self._grafter is not None
+
+    def answer(
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        *,
+        fresh: bool = False,
+        on_token: OnToken | None = None,
+    ) -> Answer:
         """Other threads wait their turn."""
         with self._lock:
-            return Stream(self.pieces(prompt, sampling, fresh=fresh)).answer()
+            return Stream(self.pieces(prompt, sampling, fresh=fresh, on_token=on_token)).answer()
 
     def pieces(
-        self, prompt: Prompt, sampling: Sampling, *, fresh: bool = False
+        self,
+        prompt: Prompt,
+        sampling: Sampling,
+        *,
+        fresh: bool = False,
+        on_token: OnToken | None = None,
     ) -> Generator[str, None, Answer]:
         with self._turn(uses_store=not fresh) as grafter:
             load_s, self._unreported_load_s = self._unreported_load_s, 0.0
             self._current = mine = grafter.generate(
-                prompt, sampling, fresh=fresh, load_s=load_s, on_progress=self._on_progress
+                prompt,
+                sampling,
+                fresh=fresh,
+                load_s=load_s,
+                on_progress=self._on_progress,
+                on_token=on_token,
             )
         try:
             while True:
@@ -108,6 +130,18 @@ class Runner:
                 tokens = sum(len(link.tokens) for link in links)
                 self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
             return replace(grafter.deposit(links, self._on_progress), pin=pin)
+
+    def block_keys(self, prompt: Prompt) -> list[bytes]:
+        """The blocks that `warm` would deposit: none, for a model that runs without grafts."""
+        with self._turn() as grafter:
+            links = [] if grafter.engine.no_grafts_because else grafter.prefix(prompt)
+        return [link.key for link in links]
+
+    def remove_blocks(self, keys: list[bytes]) -> None:
+        """With all blocks that continue them. No model is loaded."""
+        with self._lock:
+            self._clear_the_way()
+            self._store.remove(keys)
 
     def warm_when_idle(self, prompt: Prompt) -> None:
         """As `warm`, in the background. The next request stops it, and keeps the whole chunks."""

@@ -95,6 +95,23 @@ class BlockStore:
             with _tolerating():
                 self._shelf.change(record)
 
+    def remove(self, keys: list[bytes]) -> None:
+        """Delete blocks, and all that continue them, since those were computed from them."""
+
+        def remove_all(index: Index) -> None:
+            pending = list(keys)
+            while pending:
+                key = pending.pop()
+                pending += index.children(key)
+                if index.has(key):
+                    index.evict(key)
+                else:
+                    self._shelf.drop(index, key)
+
+        if keys:
+            with _tolerating("Its blocks stay until they are evicted"):
+                self._shelf.change(remove_all)
+
     def close(self) -> None:
         self._shelf.close()
 

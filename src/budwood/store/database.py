@@ -62,6 +62,14 @@ def is_corrupt(error: BaseException) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+def explain(path: Path, error: BaseException) -> str:
+    """For a database of the user's own data, which is never rebuilt or deleted."""
+    fix = "Check the folder's permissions and free space."
+    if is_corrupt(error):
+        fix = "Restore it from a backup, or move it away to start without what it held."
+    return f"{path} cannot be used ({error}). {fix}"
+
+
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 

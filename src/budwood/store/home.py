@@ -112,7 +112,4 @@ class Home:
                 self._connection = database.connect(path, _SCHEMA, FORMAT)
             yield self._connection
         except (OSError, sqlite3.Error) as error:
-            fix = "Check the folder's permissions and free space."
-            if database.is_corrupt(error):
-                fix = "Restore it from a backup, or move it away to start without limit and pins."
-            raise BudwoodError(f"{path} cannot be used ({error}). {fix}") from error
+            raise BudwoodError(database.explain(path, error)) from error

@@ -63,6 +63,9 @@ class Index:
     def keys(self) -> list[bytes]:
         return [key for (key,) in self._execute("SELECT key FROM blocks")]
 
+    def children(self, key: bytes) -> list[bytes]:
+        return [row[0] for row in self._execute("SELECT key FROM blocks WHERE parent = ?", (key,))]
+
     def is_sound(self) -> bool:
         return self._execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 

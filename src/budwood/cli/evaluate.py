@@ -1,0 +1,74 @@
+"""`eval`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from budwood import BadRow, Evaluation, InputError, Task, read_tasks
+from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, with_groups
+from budwood.cli.output import note, print_json, print_table
+from budwood.cli.solving import TasksFile, refuse_bad_rows
+from budwood.library.evaluation.arms import ARMS
+from budwood.library.evaluation.chart import chart
+
+
+@with_groups
+def evaluate(
+    tasks: TasksFile,
+    *,
+    arms: Annotated[str, Option(help="With commas between them.")] = ",".join(ARMS),
+    limit: Annotated[int | None, Option(min=1, help="Use only the first so many tasks.")] = None,
+    chart_file: Annotated[
+        Path | None, Option("--chart", help="Draw the accuracies into this SVG file.")
+    ] = None,
+    restart: Annotated[bool, Option("--restart", help="Use no saved result.")] = False,
+    collection: Collection = "default",
+    model: ModelFlags,
+    effort: EffortFlags,
+    json: Json = False,
+) -> None:
+    """Accuracy and cost with and without the library. Run it again to resume."""
+    if chart_file and (chart_file.suffix.lower() != ".svg" or not chart_file.parent.is_dir()):
+        raise InputError(f"--chart needs an .svg file in a folder that exists, not {chart_file}.")
+    rows = read_tasks(tasks)[:limit]
+    with model.open() as budwood:
+        evaluation = budwood.library(collection).evaluate(
+            [row for row in rows if isinstance(row, Task)],
+            arms=[arm.strip() for arm in arms.split(",")],
+            resume=not restart,
+            **effort.effort(),
+        )
+    with redirect_stdout(sys.stderr if json else sys.stdout):
+        _print_summary(evaluation)
+    if json:
+        print_json(evaluation)
+    if chart_file:
+        chart_file.write_text(chart(evaluation), encoding="utf-8")
+    refuse_bad_rows(tasks, [row for row in rows if isinstance(row, BadRow)])
+
+
+def _print_summary(evaluation: Evaluation) -> None:
+    energy = "joules" if evaluation.energy_source else "CPU s"
+    head = ("group", "arm", "right", "accuracy (95%)", "computed", "generated", "seconds", energy)
+    print_table(
+        [head]
+        + [
+            (
+                row.group,
+                row.arm,
+                f"{row.correct}/{row.problems}",
+                f"{row.accuracy:.0%} ({row.interval[0]:.0%}-{row.interval[1]:.0%})",
+                f"{row.prompt_tokens - row.grafted_tokens:.0f}",
+                f"{row.completion_tokens:.0f}",
+                f"{row.seconds:.2f}",
+                f"{row.cpu_seconds if row.joules is None else row.joules:.2f}",
+            )
+            for row in evaluation.summary
+        ]
+    )
+    source = f"Energy is from {evaluation.energy_source}."
+    no_source = "Neither RAPL nor NVML can be read here, so CPU seconds stand in for energy."
+    note(f"Costs are means for a problem. {source if evaluation.energy_source else no_source}")

@@ -1,0 +1,156 @@
+"""`learn` and `solve`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from budwood import BadRow, InputError, Learned, Progress, Solution, Task, read_tasks
+from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, with_groups
+from budwood.cli.output import bars, note, one_line, print_json, savings
+from budwood.graft.request import PromptTooLongError
+from budwood.library.learner import DEFAULT_BUDGET
+from budwood.text import read_stream, well_formed
+
+TasksFile = Annotated[
+    Path, Argument(readable=False, help="JSON lines, a JSON array, CSV or a spreadsheet.")
+]
+
+
+@with_groups
+def learn(
+    tasks: TasksFile,
+    *,
+    teacher: Annotated[
+        str | None,
+        Option(help="A local model or an OpenAI-compatible URL that writes the programs."),
+    ] = None,
+    teacher_model: Annotated[str | None, Option(help="The model to ask at that URL.")] = None,
+    budget: Annotated[int, Option(help="The most tokens to generate for a task.")] = DEFAULT_BUDGET,
+    collection: Collection = "default",
+    model: ModelFlags,
+    effort: EffortFlags,
+    json: Json = False,
+) -> None:
+    """Get a program for each task, verify it, and deposit it. Run it again to resume."""
+
+    def show(learned: Learned) -> None:
+        if json:
+            print_json(learned)
+        elif learned.verified:
+            print(one_line(f"{learned.id}: verified, entry {learned.entry}"), flush=True)
+        else:
+            print(one_line(f"{learned.id or 'row'}: not verified: {learned.error}"), flush=True)
+
+    rows = read_tasks(tasks)
+    with model.open() as budwood:
+        results = budwood.library(collection).learn(
+            rows,
+            teacher=teacher,
+            teacher_model=teacher_model,
+            budget=budget,
+            on_result=show,
+            **effort.effort(),
+        )
+    note(
+        f"{sum(result.verified for result in results):,} of {len(results):,} verified, "
+        f"{sum(result.new for result in results):,} of them new, "
+        f"for {sum(result.tokens for result in results):,} tokens."
+    )
+    refuse_bad_rows(tasks, [row for row in rows if isinstance(row, BadRow)])
+
+
+@with_groups
+def solve(
+    problem: Annotated[str | None, Argument(help="Or pipe it in.")] = None,
+    *,
+    tasks: Annotated[
+        Path | None, Option(readable=False, help="Solve each task of this file.")
+    ] = None,
+    test: Annotated[
+        list[str] | None, Option(help="An assertion that the code must pass. May be repeated.")
+    ] = None,
+    no_library: Annotated[bool, Option("--no-library", help="Ignore the library.")] = False,
+    no_shortcuts: Annotated[
+        bool, Option("--no-shortcuts", help="Skip the routes recalled and method.")
+    ] = False,
+    collection: Collection = "default",
+    model: ModelFlags,
+    effort: EffortFlags,
+    json: Json = False,
+) -> None:
+    """Answer a problem by the cheapest route that is safe."""
+    if tasks and (problem is not None or test):
+        raise InputError("Give a problem or --tasks, not both.")
+    with model.open() as budwood:
+        library = budwood.library(collection)
+
+        def answer(task: Task) -> Solution:
+            return library.solve(
+                task, library=not no_library, shortcuts=not no_shortcuts, **effort.effort()
+            )
+
+        if not tasks:
+            solution = answer(Task(_given(problem), tests=tuple(test or ())))
+            print_json(solution) if json else print(solution.text)
+            note(_account(solution))
+            return
+        rows, bad = read_tasks(tasks), []
+        for number, row in enumerate(rows, 1):
+            bars(Progress("Solving", number - 1, len(rows), "items"))
+            try:
+                if isinstance(row, Task):
+                    _show_row(row, answer(row), json)
+                    continue
+            except PromptTooLongError as error:
+                row = BadRow(0, f"task {row.id}: {error}", row.id)
+            bad.append(row)
+            if json:
+                print_json({"id": row.id, "answer": None, "error": _fault(row)})
+    refuse_bad_rows(tasks, bad)
+
+
+def refuse_bad_rows(path: Path, bad: list[BadRow]) -> None:
+    """After all other rows are done."""
+    for row in bad:
+        note(f"{path}, {_fault(row)}")
+    if bad:
+        rows = "1 row" if len(bad) == 1 else f"{len(bad):,} rows"
+        raise InputError(f"{rows} could not be used; the others were. Mend and run it again.")
+
+
+def _fault(row: BadRow) -> str:
+    return f"line {row.line}: {row.reason}" if row.line else row.reason
+
+
+def _given(problem: str | None) -> str:
+    if problem is not None:
+        return well_formed(problem, "The problem")
+    if (
+        sys.stdin
+        and not sys.stdin.isatty()
+        and (text := read_stream(sys.stdin.buffer, "The problem"))
+    ):
+        return text
+    raise InputError("There is no problem. Give one, or --tasks FILE.")
+
+
+def _show_row(task: Task, solution: Solution, json: bool) -> None:
+    if json:
+        print_json({"id": task.id} | vars(solution))
+    elif solution.answer is not None:
+        print(one_line(f"{task.id}: {solution.answer} ({_standing(solution)})"), flush=True)
+    else:
+        print(one_line(f"{task.id}: ({_standing(solution)})"), solution.text, sep="\n", flush=True)
+
+
+def _standing(solution: Solution) -> str:
+    entry = f", entry {solution.entry}" if solution.entry else ""
+    deposited = f"; deposited as {solution.deposited}" if solution.deposited else ""
+    return f"{solution.status}, route {solution.route}{entry}: {solution.reason}{deposited}"
+
+
+def _account(solution: Solution) -> str:
+    free = f"No model tokens, {solution.timings.total_s * 1000:.0f} ms"
+    return f"{_standing(solution)}. {savings(solution) if solution.fingerprint else free}"

@@ -1,0 +1,1 @@
+"""Verified solutions: learning them, and solving with them."""

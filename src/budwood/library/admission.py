@@ -1,0 +1,55 @@
+"""The one door into the library: a passed verifier, no duplicate and no contradiction."""
+
+from dataclasses import dataclass, replace
+
+from budwood.library.answers import same_answer
+from budwood.library.catalog import Catalog
+from budwood.library.entry import Entry, Learned
+from budwood.library.tasks import Task
+from budwood.library.verify import Verdict, Verifier
+from budwood.library.writers import LocalWriter
+
+
+@dataclass(frozen=True)
+class Admission:
+    catalog: Catalog
+    verifier: Verifier | None
+    local: LocalWriter
+    """Makes the blocks, whoever wrote the program."""
+
+    def settled(self, task: Task) -> Learned | None:
+        """The outcome where the library already has this task, or contradicts it."""
+        standing = self.catalog.with_problem(task.problem)
+        for entry in standing:
+            if task.answer and entry.answer and not agree(entry.answer, task.answer):
+                fix = "if that is wrong, use `budwood library correct`"
+                error = f"entry {entry.id} has the answer {entry.answer}; {fix}"
+                return Learned(task.id, False, error=error)
+        covering = (entry for entry in standing if self._covers(entry, task))
+        return next((Learned(task.id, True, entry.id) for entry in covering), None)
+
+    def admit(
+        self, task: Task, program: str, verdict: Verdict, author: str, tokens: int
+    ) -> Learned:
+        if not verdict.passed:
+            return Learned(task.id, False, tokens=tokens, error=verdict.detail)
+        answer = task.answer or verdict.answer
+        with self.catalog.changing():
+            # Another process may have learned it meanwhile.
+            if settled := self.settled(replace(task, answer=answer)):
+                return replace(settled, tokens=tokens)
+            fields = (task.problem, answer, program, task.tests, task.setup, verdict.detail)
+            entry = self.catalog.add(Entry("", *fields, author, tokens, created=""))
+        self.local.deposit(entry)
+        return Learned(task.id, True, entry.id, new=True, tokens=tokens)
+
+    def _covers(self, entry: Entry, task: Task) -> bool:
+        if entry.program is None or not set(task.tests) <= set(entry.tests):
+            return False
+        if entry.answer is None:
+            return task.answer is None and self.verifier is None
+        return self.verifier is None or self.verifier(task.problem, entry.answer)
+
+
+def agree(one: str, other: str) -> bool:
+    return same_answer(one, other) or same_answer(other, one)

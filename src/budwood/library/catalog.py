@@ -1,0 +1,205 @@
+"""The entries of one collection, in SQLite. They are the user's data, and are never evicted."""
+
+import contextlib
+import datetime
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from dataclasses import astuple, replace
+from typing import Any
+
+from budwood.errors import BudwoodError, InputError
+from budwood.library.entry import Entry
+from budwood.library.wording import digest, problem_key, shape_of
+from budwood.search import shortlist
+from budwood.store import Home, database
+from budwood.store.home import FORMAT
+
+MAX_COLLECTION_NAME = 200
+_SHORTEST_ID = 4
+
+_SCHEMA = (
+    """CREATE TABLE entries (
+        number INTEGER PRIMARY KEY, collection TEXT NOT NULL, problem_key TEXT NOT NULL,
+        shape TEXT NOT NULL, id TEXT NOT NULL, problem TEXT NOT NULL, answer TEXT, program TEXT,
+        tests TEXT NOT NULL, setup TEXT NOT NULL, evidence TEXT NOT NULL, author TEXT NOT NULL,
+        tokens INTEGER NOT NULL, created TEXT NOT NULL, superseded INTEGER NOT NULL,
+        UNIQUE (collection, id)
+    )""",
+    "CREATE INDEX entries_by_problem ON entries (collection, problem_key)",
+    "CREATE INDEX entries_by_shape ON entries (collection, shape, superseded, program IS NULL)",
+    """CREATE TABLE shapes (
+        number INTEGER PRIMARY KEY, collection TEXT NOT NULL, shape TEXT NOT NULL,
+        UNIQUE (collection, shape)
+    )""",
+    *shortlist.SCHEMA,
+    """CREATE TABLE entry_blocks (
+        collection TEXT, id TEXT, key BLOB, PRIMARY KEY (collection, id, key)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE remembered (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+)
+_SELECT = """SELECT id, problem, answer, program, tests, setup, evidence, author, tokens, created,
+    superseded FROM entries WHERE collection = ?"""
+_EXAMPLES = "shape = ? AND superseded = 0 AND (program IS NULL) = 0"
+
+
+class Catalog:
+    def __init__(self, home: Home, collection: str) -> None:
+        if not (0 < len(collection) <= MAX_COLLECTION_NAME and collection.isprintable()):
+            raise InputError(
+                f"A collection's name needs 1 to {MAX_COLLECTION_NAME} printable characters."
+            )
+        self.collection = collection
+        self._home = home
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+
+    def all(self) -> list[Entry]:
+        return self._entries("1 ORDER BY number")
+
+    def find(self, id_or_start: str) -> Entry:
+        usable = id_or_start.isalnum() and len(id_or_start) >= _SHORTEST_ID
+        start = id_or_start.lower()
+        found = self._entries("id >= ? AND id < ? LIMIT 2", start, start + "g") if usable else []
+        if len(found) != 1:
+            raise InputError(
+                f"{'Several entries' if found else 'No entry'} in the collection "
+                f"{self.collection!r} {'have' if found else 'has'} the id {id_or_start!r}. "
+                "`budwood library list` shows the ids."
+            )
+        return found[0]
+
+    def with_problem(self, problem: str) -> list[Entry]:
+        """Those that stand, newest first."""
+        where = "problem_key = ? AND +superseded = 0 ORDER BY +number DESC"
+        return self._entries(where, problem_key(problem))
+
+    def with_shape(self, shape: str, count: int) -> list[Entry]:
+        """The newest that stand and have a program."""
+        return self._entries(f"{_EXAMPLES} ORDER BY number DESC LIMIT ?", shape, count)
+
+    def corrections(self, shape: str) -> list[Entry]:
+        return self._entries("shape = ? AND superseded = 0 AND (program IS NULL) = 1", shape)
+
+    def shapes_like(self, problem: str, count: int) -> list[str]:
+        with self._open() as data:
+            rows = shortlist.best(data, self.collection, problem, count)
+            query = "SELECT shape FROM shapes WHERE number = ?"
+            return [shape for row in rows for (shape,) in data.execute(query, (row,))]
+
+    def collections(self) -> dict[str, int]:
+        with self._open() as data:
+            return dict(data.execute("SELECT collection, count(*) FROM entries GROUP BY 1"))
+
+    def state(self) -> str:
+        """Changes whenever the entries do."""
+        with self._open() as data:
+            query = "SELECT id, superseded FROM entries WHERE collection = ? ORDER BY number"
+            return digest(data.execute(query, (self.collection,)).fetchall())
+
+    def add(self, entry: Entry) -> Entry:
+        """Gives it its id and date. Adding the same again changes nothing, but makes it stand."""
+        key, shape = problem_key(entry.problem), shape_of(entry.problem).key
+        entry = replace(
+            entry,
+            id=digest([key, entry.answer, entry.program, entry.tests, entry.setup])[:16],
+            created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        )
+        row = [json.dumps(v) if isinstance(v, tuple) else v for v in astuple(entry)]
+        with self.changing() as data:
+            data.execute(
+                f"""INSERT INTO entries VALUES (NULL, ?, ?, ?{", ?" * len(row)})
+                ON CONFLICT (collection, id) DO UPDATE SET superseded = 0""",
+                (self.collection, key, shape, *row),
+            )
+            query = "INSERT OR IGNORE INTO shapes VALUES (NULL, ?, ?) RETURNING number"
+            for (number,) in data.execute(query, (self.collection, shape)).fetchall():
+                shortlist.add(data, self.collection, number, entry.problem)
+        return entry
+
+    def supersede(self, entry: Entry) -> None:
+        with self.changing() as data:
+            query = "UPDATE entries SET superseded = 1 WHERE collection = ? AND id = ?"
+            data.execute(query, (self.collection, entry.id))
+
+    def remove(self, entry: Entry) -> None:
+        shape = shape_of(entry.problem).key
+        with self.changing() as data:
+            for table in ("entries", "entry_blocks"):
+                query = f"DELETE FROM {table} WHERE collection = ? AND id = ?"
+                data.execute(query, (self.collection, entry.id))
+            if not self._entries("shape = ? LIMIT 1", shape):
+                query = "DELETE FROM shapes WHERE collection = ? AND shape = ? RETURNING number"
+                for (number,) in data.execute(query, (self.collection, shape)).fetchall():
+                    shortlist.remove(data, number)
+
+    def note_blocks(self, entry: Entry, keys: list[bytes]) -> None:
+        if set(keys) - set(self.blocks(entry)):
+            with self.changing() as data:
+                rows = ((self.collection, entry.id, key) for key in keys)
+                data.executemany("INSERT OR IGNORE INTO entry_blocks VALUES (?, ?, ?)", rows)
+
+    def blocks(self, entry: Entry) -> list[bytes]:
+        with self._open() as data:
+            query = "SELECT key FROM entry_blocks WHERE collection = ? AND id = ?"
+            return [key for (key,) in data.execute(query, (self.collection, entry.id))]
+
+    def remember(self, key: object, value: object) -> None:
+        """Keep the result of long work, so that a run that is started again can skip it."""
+        with self.changing() as data:
+            row = (digest([self.collection, key]), json.dumps(value))
+            data.execute("REPLACE INTO remembered VALUES (?, ?)", row)
+
+    def recollect(self, key: object) -> Any:
+        with self._open() as data:
+            query = "SELECT value FROM remembered WHERE key = ?"
+            row = data.execute(query, (digest([self.collection, key]),)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        """All changes inside happen together, or not at all."""
+        with (
+            self._open() as data,
+            contextlib.nullcontext() if data.in_transaction else database.transaction(data),
+        ):
+            yield data
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator["Catalog"]:
+        """A view that no change by any process reaches."""
+        with contextlib.closing(Catalog(self._home, self.collection)) as view:
+            with view._open() as data:
+                data.execute("PRAGMA query_only = ON")
+                data.execute("BEGIN")
+                data.execute("SELECT 1 FROM entries LIMIT 1").fetchall()
+            yield view
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+
+    def _entries(self, where: str, *values: object) -> list[Entry]:
+        with self._open() as data:
+            rows = data.execute(f"{_SELECT} AND {where}", (self.collection, *values)).fetchall()
+        stored = (Entry(*row) for row in rows)
+        return [
+            replace(e, tests=tuple(json.loads(str(e.tests))), superseded=bool(e.superseded))
+            for e in stored
+        ]
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        path = self._home.folder / "library.sqlite"
+        try:
+            with self._lock:
+                if self._connection is None:
+                    self._home.prepare()
+                    self._connection = database.connect(path, _SCHEMA, FORMAT)
+                    self._connection.execute("PRAGMA secure_delete = ON")
+                yield self._connection
+        except (OSError, sqlite3.Error) as error:
+            raise BudwoodError(database.explain(path, error)) from error

@@ -1,0 +1,51 @@
+"""What the library keeps, and what its work returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from budwood.graft.request import Answer
+
+Route = Literal["recalled", "method", "grafted", "solved"]
+Status = Literal["verified", "derived", "unverified"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    problem: str
+    answer: str | None
+    """`None` for code, which is its own answer."""
+    program: str | None
+    """`None` for a correction."""
+    tests: tuple[str, ...]
+    setup: str
+    evidence: str
+    author: str
+    tokens: int
+    """What all attempts cost the author, prompts included."""
+    created: str
+    superseded: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solution(Answer):
+    answer: str | None
+    route: Route
+    status: Status
+    entry: str | None
+    """The entry that was recalled, applied or grafted."""
+    program: str | None
+    reason: str
+    """Why the status is what it is."""
+    deposited: str | None = None
+    """The entry that this solution became."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    id: str | None
+    verified: bool
+    entry: str | None = None
+    new: bool = False
+    tokens: int = 0
+    error: str | None = None

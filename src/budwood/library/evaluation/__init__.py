@@ -1,0 +1,1 @@
+"""The same problems under each arm, with controls: accuracy and cost."""

@@ -1,0 +1,211 @@
+"""One collection of the library, as users hold it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from budwood.errors import InputError
+from budwood.graft.request import Sampling
+from budwood.graft.runner import Runner
+from budwood.library import solver
+from budwood.library.admission import Admission, agree
+from budwood.library.catalog import Catalog
+from budwood.library.entry import Entry, Learned, Solution
+from budwood.library.evaluation.arms import ARMS
+from budwood.library.evaluation.report import Evaluation
+from budwood.library.evaluation.run import evaluate
+from budwood.library.learner import DEFAULT_BUDGET, Learner
+from budwood.library.remote import RemoteModel
+from budwood.library.solver import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES, Effort, Question
+from budwood.library.tasks import BadRow, Task, read_tasks
+from budwood.library.verify import Verdict, Verifier
+from budwood.library.writers import LocalWriter, RemoteWriter, Writer
+from budwood.progress import OnProgress, Progress
+
+Tasks = str | os.PathLike[str] | Iterable[Task | BadRow]
+
+
+class EffortOptions(TypedDict, total=False):
+    """How a model writes programs."""
+
+    samples: int
+    max_tokens: int
+    temp: float
+    top_p: float
+    seed: int | None
+    think: bool
+    fresh: bool
+
+
+class Library:
+    def __init__(
+        self,
+        catalog: Catalog,
+        runner: Runner,
+        other_model: Callable[[str], Runner],
+        on_progress: OnProgress,
+    ) -> None:
+        self._catalog = catalog
+        self._runner = runner
+        self._other_model = other_model
+        self._on_progress = on_progress
+
+    def learn(
+        self,
+        tasks: Tasks,
+        *,
+        teacher: str | None = None,
+        teacher_model: str | None = None,
+        verifier: Verifier | None = None,
+        budget: int = DEFAULT_BUDGET,
+        on_result: Callable[[Learned], None] = lambda _: None,
+        **options: Unpack[EffortOptions],
+    ) -> list[Learned]:
+        """Verify and deposit a program for each task. Each entry is durable before `on_result`."""
+        rows, effort, results = _rows(tasks), _effort(options), []
+        with self._teacher(teacher, teacher_model, options) as teaching:
+            for done, row in enumerate(rows):
+                self._on_progress(Progress("Learning", done, len(rows), "items"))
+                if isinstance(row, BadRow):
+                    learned = Learned(row.id, False, error=f"line {row.line}: {row.reason}")
+                else:
+                    local = self._writer(self._runner, options)
+                    admission = Admission(self._catalog, verifier, local)
+                    learned = Learner(admission, teaching or local, effort, budget).learn(row)
+                results.append(learned)
+                on_result(learned)
+        self._on_progress(Progress("Learning", len(rows), len(rows), "items"))
+        return results
+
+    def solve(
+        self,
+        problem: str | Task,
+        *,
+        verifier: Verifier | None = None,
+        library: bool = True,
+        shortcuts: bool = True,
+        **options: Unpack[EffortOptions],
+    ) -> Solution:
+        """Answer by the cheapest safe route. What a model writes is deposited if it is verified."""
+        question = Question.of(Task(problem) if isinstance(problem, str) else problem, verifier)
+        writer, catalog = self._writer(self._runner, options), self._catalog if library else None
+        result = solver.solve(question, catalog, writer, _effort(options), shortcuts=shortcuts)
+        account, deposited = writer.account(), None
+        if library and result.status == "verified" and result.route != "recalled":
+            tokens = account.usage.prompt_tokens + account.usage.completion_tokens
+            learned = Admission(self._catalog, verifier, writer).admit(
+                question.task,
+                result.program or "",
+                Verdict(True, result.answer, result.reason),
+                writer.name if tokens else "method",
+                tokens,
+            )
+            deposited = learned.entry if learned.new else None
+        text = result.answer or result.program or ""
+        return Solution(
+            **vars(
+                replace(account, text=text, finish_reason="length" if result.cut_off else "stop")
+            ),
+            answer=result.answer,
+            route=result.route,
+            status=result.status,
+            entry=result.entry.id if result.entry else None,
+            program=result.program,
+            reason=result.reason,
+            deposited=deposited,
+        )
+
+    def evaluate(
+        self,
+        tasks: Tasks,
+        *,
+        arms: Sequence[str] = tuple(ARMS),
+        resume: bool = True,
+        **options: Unpack[EffortOptions],
+    ) -> Evaluation:
+        """Compare the arms on the same tasks. Nothing is added to the library."""
+        rows = _rows(tasks)
+        if bad := next((row for row in rows if isinstance(row, BadRow)), None):
+            raise InputError(f"The task on line {bad.line} cannot be used: {bad.reason}")
+        return evaluate(
+            [row for row in rows if isinstance(row, Task)],
+            arms,
+            self._catalog,
+            lambda: self._writer(self._runner, options),
+            _effort(options),
+            label=options.get("fresh", False),
+            resume=resume,
+            on_progress=self._on_progress,
+        )
+
+    def entries(self) -> list[Entry]:
+        """Oldest first, with those that a correction has superseded."""
+        return self._catalog.all()
+
+    def entry(self, id: str) -> Entry:
+        """The start of an id will do."""
+        return self._catalog.find(id)
+
+    def remove(self, id: str) -> Entry:
+        """Remove an entry with its blocks, and any method that needed it."""
+        entry = self._catalog.find(id)
+        self._runner.remove_blocks(self._catalog.blocks(entry))
+        self._catalog.remove(entry)
+        return entry
+
+    def correct(self, problem: str, answer: str) -> Entry:
+        """Take the user's word. Entries and methods that say otherwise are no longer used."""
+        task = Task(problem, answer=answer)
+        if task.answer is None:
+            raise InputError("The answer is empty. Give it with --answer.")
+        evidence = "corrected by the user"
+        correction = Entry("", task.problem, task.answer, None, (), "", evidence, "user", 0, "")
+        with self._catalog.changing():
+            standing = self._catalog.with_problem(problem)
+            wrong = [e for e in standing if not (e.answer and agree(e.answer, task.answer))]
+            for entry in wrong:
+                self._catalog.supersede(entry)
+            correction = self._catalog.add(correction)
+        self._runner.remove_blocks([key for entry in wrong for key in self._catalog.blocks(entry)])
+        return correction
+
+    def collections(self) -> dict[str, int]:
+        """All collections of this home, with their numbers of entries."""
+        return self._catalog.collections()
+
+    def _writer(self, runner: Runner, options: EffortOptions) -> LocalWriter:
+        fresh, think = options.get("fresh", False), options.get("think", False)
+        return LocalWriter(runner, self._catalog, fresh=fresh, think=think)
+
+    @contextlib.contextmanager
+    def _teacher(
+        self, teacher: str | None, model: str | None, options: EffortOptions
+    ) -> Iterator[Writer | None]:
+        if teacher and teacher.lower().startswith(("http://", "https://")):
+            yield RemoteWriter(RemoteModel(teacher, model))
+        elif model:
+            raise InputError("--teacher-model names a model on a server. Give --teacher a URL.")
+        elif teacher:
+            with contextlib.closing(self._other_model(teacher)) as runner:
+                yield self._writer(runner, options)
+        else:
+            yield None
+
+
+def _rows(tasks: Tasks) -> list[Task | BadRow]:
+    return read_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else list(tasks)
+
+
+def _effort(options: EffortOptions) -> Effort:
+    if unknown := options.keys() - EffortOptions.__annotations__.keys():
+        raise TypeError(f"Unknown option {min(unknown)!r}.")
+    sampling = Sampling(
+        max_tokens=options.get("max_tokens", DEFAULT_PROGRAM_TOKENS),
+        temp=options.get("temp", 0.0),
+        top_p=options.get("top_p", 1.0),
+        seed=options.get("seed"),
+    )
+    return Effort(sampling, options.get("samples", DEFAULT_SAMPLES))

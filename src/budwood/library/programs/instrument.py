@@ -1,0 +1,151 @@
+"""Rewriting a program so that its literals can be replaced and its decisions are recorded.
+
+The program is only parsed here. driver.py, in the sandbox, defines the names that are put in.
+"""
+
+import ast
+import copy
+import itertools
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Value = int | float | str
+
+_OPERATORS = {ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Sub: "sub"}
+_DECIDING_CALLS = {"min", "max", "abs", "int", "round", "floor", "ceil", "trunc", "divmod"}
+_TEXT_CALLS = {"print", "str", "int", "float"}
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    source: str
+    literals: tuple[Value, ...]
+    computes: bool
+    """False if it only names values and prints them."""
+    original: str
+    spans: tuple[tuple[int, int], ...]
+    """Where each literal lies in the original's UTF-8 bytes."""
+
+    def with_values(self, values: Sequence[Value]) -> str:
+        """The original with other literals, to be read. It is `source` that runs."""
+        text = self.original.encode()
+        changes = zip(self.spans, self.literals, values, strict=True)
+        for (start, end), old, new in sorted(changes, key=lambda change: change[0], reverse=True):
+            if new != old:
+                text = text[:start] + repr(new).encode() + text[end:]
+        return text.decode(errors="replace")
+
+
+def instrument(program: str) -> Instrumented | None:
+    """`None` if the program does not parse, or is nested too deeply to rewrite."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(program)
+        computes = any(map(_computes, ast.walk(tree)))
+        rewriter = _Rewriter()
+        source = ast.unparse(ast.fix_missing_locations(rewriter.visit(tree)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    lines = [0, 0, *itertools.accumulate(map(len, program.encode().splitlines(keepends=True)))]
+    spans = tuple(
+        (lines[n.lineno] + n.col_offset, lines[n.end_lineno or 0] + (n.end_col_offset or 0))
+        for n in rewriter.nodes
+    )
+    return Instrumented(source, tuple(rewriter.literals), computes, program, spans)
+
+
+def _computes(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return _called(node) not in _TEXT_CALLS
+    if isinstance(node, ast.FormattedValue) and node.format_spec:
+        return ast.unparse(node.format_spec).rstrip("'\"")[-1:] in "bxXo"
+    kinds = ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript | ast.For | ast.While
+    return isinstance(node, kinds)
+
+
+def _called(node: ast.Call) -> str:
+    return str(getattr(node.func, "id", None) or getattr(node.func, "attr", ""))
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.literals: list[Value] = []
+        self.nodes: list[ast.Constant] = []
+        self._sites = 0
+
+    def _hook(self, name: str, *arguments: ast.expr) -> ast.Call:
+        self._sites += 1
+        return ast.Call(ast.Name(name, ast.Load()), [ast.Constant(self._sites), *arguments], [])
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        value = node.value
+        if isinstance(value, bool) or not isinstance(value, int | float | str):
+            return node
+        if isinstance(value, float) and not math.isfinite(value):
+            return node
+        self.literals.append(value)
+        self.nodes.append(node)
+        place = ast.Constant(len(self.literals) - 1)
+        return ast.Subscript(ast.Name("_bw_values", ast.Load()), place, ast.Load())
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                part.value = self.visit(part.value)
+        return node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        return node if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        guard = self.visit(node.guard) if node.guard else ast.Constant(True)
+        body = [self.visit(statement) for statement in node.body]
+        return ast.match_case(node.pattern, self._hook("_bw_branch", guard), body)
+
+    def _visit_branch(self, node: Any) -> ast.AST:
+        self.generic_visit(node)
+        node.test = self._hook("_bw_branch", node.test)
+        return node  # type: ignore[no-any-return]
+
+    visit_If = visit_While = visit_IfExp = _visit_branch  # noqa: N815
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.ifs = [self._hook("_bw_branch", test) for test in node.ifs]
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        node.values = [self._hook("_bw_branch", self.visit(value)) for value in node.values]
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        return self._hook("_bw_branch", node)
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.Expr(self._hook("_bw_branch", ast.Constant(True))))
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if name := _OPERATORS.get(type(node.op)):
+            return self._hook("_bw_operate", ast.Constant(name), node.left, node.right)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self.generic_visit(node)
+        if name := _OPERATORS.get(type(node.op)):
+            before = copy.deepcopy(node.target)
+            after = self._hook("_bw_operate", ast.Constant(f"i{name}"), before, node.value)
+            return ast.Assign([node.target], after)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if (name := _called(node)) in _DECIDING_CALLS:
+            node.func = self._hook("_bw_deciding", ast.Constant(name), node.func)
+        return node

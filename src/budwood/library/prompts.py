@@ -1,0 +1,80 @@
+"""What a model is told, and how its program is read from its reply."""
+
+import re
+
+from budwood.graft.request import Message
+from budwood.library.entry import Entry
+
+PROGRAM_START = "```python\n"
+FENCE = "```"
+RECITAL_START = "The answer is"
+
+_FOR_ANSWER = "Solve each problem with a short Python program that prints the answer."
+_FOR_CODE = "Write the Python code that each task asks for, with no tests and no explanation."
+_BLOCK = re.compile(r"^```[ \t]*\w*[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+# Without one example of the form, small models write programs that wait for input.
+_FIXED_ANSWER_EXAMPLE = (
+    "A shelf holds 14 jars. A cook fills 6 shelves and then gives 9 jars away. "
+    "How many jars are left?",
+    "jars_per_shelf = 14\nshelves = 6\ngiven_away = 9\n"
+    "jars_left = jars_per_shelf * shelves - given_away\nprint(jars_left)",
+)
+_FIXED_CODE_EXAMPLE = (
+    "Write a function that doubles each item of a list.\n"
+    "It must pass: assert double_all([1, 4]) == [2, 8]",
+    "def double_all(items):\n    return [item * 2 for item in items]",
+)
+
+
+def instruction(wants_code: bool) -> tuple[Message, ...]:
+    return (Message("system", _FOR_CODE if wants_code else _FOR_ANSWER),)
+
+
+def worked_example(entry: Entry | None, wants_code: bool) -> tuple[Message, ...]:
+    """All that comes before the problem. For an entry, it depends on that entry alone."""
+    if entry:
+        wants_code = entry.answer is None
+        problem, program = question(entry.problem, entry.tests).content, entry.program or ""
+    else:
+        problem, program = _FIXED_CODE_EXAMPLE if wants_code else _FIXED_ANSWER_EXAMPLE
+    return (*instruction(wants_code), Message("user", problem), _fenced(program))
+
+
+def question(problem: str, tests: tuple[str, ...]) -> Message:
+    """The first test tells the model what to call its function."""
+    shown = [f"It must pass: {test.strip()}" for test in tests[:1] if is_assertion(test)]
+    return Message("user", "\n".join([problem.strip("\n"), *shown]))
+
+
+def is_assertion(test: str) -> bool:
+    return test.lstrip().startswith("assert") and "\n" not in test.strip()
+
+
+def feedback(program: str, fault: str) -> tuple[Message, ...]:
+    return _fenced(program), Message("user", f"That is not right: {fault}. Write it again.")
+
+
+def bare_question(problem: str) -> tuple[Message, ...]:
+    ask = 'Reason briefly, and end with "The answer is" and the answer.'
+    return Message("system", ask), Message("user", problem)
+
+
+def recital(entry: Entry, problem: str) -> tuple[Message, ...]:
+    return (
+        Message("system", "State the verified answer, and nothing else."),
+        Message("user", entry.problem),
+        Message("assistant", f"{RECITAL_START} {entry.answer}."),
+        Message("user", problem),
+    )
+
+
+def program_in(reply: str) -> str:
+    """The first block of code after any thinking, or all of a reply that has none."""
+    reply = reply.rpartition("</think>")[2]
+    block = _BLOCK.search(f"{reply}\n{FENCE}")
+    return (block[1] if block else reply).strip("\n").rstrip()
+
+
+def _fenced(program: str) -> Message:
+    return Message("assistant", f"{PROGRAM_START}{program.strip()}\n{FENCE}")

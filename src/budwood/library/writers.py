@@ -1,0 +1,161 @@
+"""The models that write programs: the local one, and a teacher behind a URL."""
+
+import contextlib
+import hashlib
+import time
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from budwood.engine.protocol import Logits
+from budwood.graft.chat import before_question
+from budwood.graft.request import (
+    Answer,
+    Message,
+    Prompt,
+    PromptTooLongError,
+    Sampling,
+    Timings,
+    Usage,
+)
+from budwood.graft.runner import Runner
+from budwood.library import prompts
+from budwood.library.catalog import Catalog
+from budwood.library.entry import Entry
+from budwood.library.remote import RemoteModel
+
+
+@dataclass(frozen=True)
+class Call:
+    messages: tuple[Message, ...]
+    sampling: Sampling
+    reply_start: str = ""
+    """Put in the model's mouth where that can be done. A draft's text includes it."""
+    example: Entry | None = None
+    """The entry that the messages after the first begin with."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    cut_off: bool
+    usage: Usage
+    confidence: float = 0.0
+    """The geometric mean of its tokens' probabilities. 0 where they are not known."""
+
+
+class Writer(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def identity(self) -> str:
+        """The same for two writers only if they would write the same."""
+
+    def write(self, call: Call) -> Draft: ...
+
+
+class RemoteWriter:
+    def __init__(self, model: RemoteModel) -> None:
+        self._model = model
+
+    @property
+    def name(self) -> str:
+        return self._model.name
+
+    def identity(self) -> str:
+        return self._model.name
+
+    def write(self, call: Call) -> Draft:
+        reply = self._model.complete(
+            [{"role": message.role, "content": message.content} for message in call.messages],
+            max_tokens=call.sampling.max_tokens,
+            temp=call.sampling.temp,
+            seed=call.sampling.seed or 0,
+        )
+        usage = Usage(reply.prompt_tokens, 0, reply.completion_tokens)
+        return Draft(reply.text, reply.cut_off, usage)
+
+
+class LocalWriter:
+    """Keeps count of its calls, so make one for each answer. Making one loads no model."""
+
+    def __init__(
+        self, runner: Runner, catalog: Catalog, *, fresh: bool = False, think: bool = False
+    ) -> None:
+        self._runner = runner
+        self._catalog = catalog
+        self._fresh = fresh
+        self._think = think
+        self._digest = hashlib.sha256()
+        self._answers: list[Answer] = []
+        self._started = time.perf_counter()
+        self._first_token_at = 0.0
+        self._load_s = 0.0
+
+    @property
+    def name(self) -> str:
+        return self._runner.model
+
+    def identity(self) -> str:
+        return f"{self._runner.load().fingerprint.digest} think={self._think}"
+
+    def write(self, call: Call) -> Draft:
+        import numpy as np
+
+        log_probabilities = []
+
+        def watch(logits: Logits, token: int) -> None:
+            self._first_token_at = self._first_token_at or time.perf_counter()
+            self._digest.update(logits.astype("<f4", copy=False).data)
+            shifted = logits - logits.max()
+            log_probabilities.append(float(shifted[token] - np.log(np.exp(shifted).sum())))
+
+        if not self._runner.loaded:
+            started = time.perf_counter()
+            self._runner.load()
+            self._load_s = time.perf_counter() - started
+        # A model that thinks first must be left to begin its reply by itself.
+        start = "" if self._think else call.reply_start
+        stop = (f"\n{prompts.FENCE}",) if start == prompts.PROGRAM_START else call.sampling.stop
+        prompt = Prompt(call.messages, think=self._think, reply_start=start)
+        if call.example and not self._fresh:
+            self._note_blocks(call.example, prompt)
+        sampling = replace(call.sampling, stop=stop if start else ())
+        answer = self._runner.answer(prompt, sampling, fresh=self._fresh, on_token=watch)
+        self._answers.append(answer)
+        confidence = float(np.exp(np.mean(log_probabilities)))
+        return Draft(
+            start + answer.text, answer.finish_reason == "length", answer.usage, confidence
+        )
+
+    def deposit(self, entry: Entry) -> None:
+        """Make an entry's blocks now, if that needs no model to be loaded."""
+        if self._runner.loaded and not self._fresh:
+            example = Prompt(prompts.worked_example(entry, False), think=self._think)
+            with contextlib.suppress(PromptTooLongError):
+                if self._note_blocks(entry, before_question(example)):
+                    self._runner.warm(before_question(example))
+
+    def account(self) -> Answer:
+        """All calls so far as one answer, with no text."""
+        total_s = time.perf_counter() - self._started - self._load_s
+        if not self._answers:
+            return Answer("", "stop", Usage(), None, None, Timings(0.0, total_s, total_s), None)
+        first_token_s = self._first_token_at - self._started - self._load_s
+        return replace(
+            self._answers[0],
+            usage=sum((answer.usage for answer in self._answers), Usage()),
+            logits_sha256=self._digest.hexdigest(),
+            timings=Timings(self._load_s, first_token_s, total_s),
+        )
+
+    def _note_blocks(self, entry: Entry, prompt: Prompt) -> list[bytes]:
+        """Before they are made, so that removing the entry finds them even after a crash."""
+        shared = self._runner.block_keys(
+            before_question(replace(prompt, messages=prompt.messages[:1]))
+        )
+        own = self._runner.block_keys(
+            before_question(replace(prompt, messages=prompt.messages[:3]))
+        )
+        keys = [key for key in own if key not in shared]
+        self._catalog.note_blocks(entry, keys)
+        return keys

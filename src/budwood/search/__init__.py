@@ -1,0 +1,1 @@
+"""Rank texts for a query, or abstain."""
