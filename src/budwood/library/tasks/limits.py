@@ -1,0 +1,14 @@
+"""How large a task and a file of tasks may be. docs/tasks.md states the same figures."""
+
+MAX_PROBLEM_CHARS = 100_000
+MAX_ANSWER_CHARS = 10_000
+MAX_NAME_CHARS = 200
+MAX_CODE_CHARS = 200_000
+MAX_TESTS_CHARS = 1_000_000
+MAX_TESTS = 2_000
+
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 256
+MAX_TITLE_ROWS = 50
+MAX_NESTING = 32
+MAX_UNPACKED_BYTES = 128_000_000

@@ -1,0 +1,76 @@
+"""Reading a file of tasks, whose form is judged by its content."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from budwood.errors import InputError
+from budwood.library.tasks import limits
+from budwood.library.tasks.delimited import delimited_rows
+from budwood.library.tasks.json_rows import has_json_lines, json_rows, starts_as_json
+from budwood.library.tasks.layouts import Row, has_problem, task_of
+from budwood.library.tasks.task import BadRow, Task
+from budwood.library.tasks.workbook import workbook_rows
+from budwood.sizes import format_size
+from budwood.text import MAX_TEXT_BYTES, decode
+
+_OTHER_FORMS = {
+    b"\xd0\xcf\x11\xe0": "is an .xls or an encrypted workbook. Save it as .xlsx or CSV.",
+    b"\x1f\x8b": "is compressed. Unpack it with gunzip.",
+    b"PAR1": "is a Parquet file. Save it as JSON lines.",
+}
+
+
+def read_tasks(path: Path) -> list[Task | BadRow]:
+    """Every row in order. One without an id gets its position among the rows, from 1."""
+    found = _rows(_read(Path(path)), str(path))
+    if found is None:
+        raise InputError(
+            f"{path} has no column called problem, question or prompt. "
+            "Add a header row, or give JSON lines."
+        )
+    rows = list(islice(found, limits.MAX_ROWS + 1))
+    if not rows:
+        raise InputError(f"{path} holds no tasks. Give it at least one problem.")
+    if len(rows) > limits.MAX_ROWS:
+        raise InputError(f"{path} has over {limits.MAX_ROWS:,} rows. Split it.")
+    tasks = [task_of(row, position) for position, row in enumerate(rows, 1)]
+    if isinstance(first := tasks[0], BadRow) and not any(has_problem(row.fields) for row in rows):
+        raise InputError(f"{path} holds no tasks. Line {first.line}: {first.reason}")
+    return tasks
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Name a file inside it.") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Check its permissions.") from None
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over {format_size(MAX_TEXT_BYTES)}. Split it.")
+    return data
+
+
+def _rows(data: bytes, name: str) -> Iterable[Row] | None:
+    if data.startswith(b"PK\x03\x04"):
+        return workbook_rows(data, name)
+    for start, advice in _OTHER_FORMS.items():
+        if data.startswith(start):
+            raise InputError(f"{name} {advice}")
+    text = _unfenced(decode(data, name))
+    if not text.strip():
+        return []
+    if starts_as_json(text):
+        return json_rows(text)
+    return delimited_rows(text) or (json_rows(text) if has_json_lines(text) else None)
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence of a file pasted from a chat. Its line keeps its number."""
+    fence = re.match(r"(\s*+)```\w*+ *+(?=\n)", text)
+    return fence[1] + text[fence.end() :].rstrip().removesuffix("```") if fence else text

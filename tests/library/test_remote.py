@@ -1,0 +1,221 @@
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from budwood.errors import BudwoodError, InputError
+from budwood.library import remote
+from budwood.library.remote import RemoteModel, RemoteReply
+
+KEY = "sk-not-a-real-key"
+USAGE = {"prompt_tokens": 11, "completion_tokens": 3}
+
+
+def completion(content="print(2)", reason="stop", usage=USAGE):
+    return {"choices": [{"message": {"content": content}, "finish_reason": reason}], "usage": usage}
+
+
+def refusal(message, status=400, **headers):
+    return status, {"error": {"message": message}}, headers
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Plays the server's `script`, and then behaves."""
+
+    def do_GET(self):
+        self.answer(None, "/models", {"data": [{"id": "big"}, {"id": "other"}]})
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.answer(body, "/chat/completions", completion())
+
+    def answer(self, body, path, usual):
+        server = self.server
+        key = self.headers["Authorization"]
+        server.seen.append(SimpleNamespace(path=self.path, body=body, key=key))
+        found = self.path.partition("?")[0] == server.base + path
+        step = server.script.pop(0) if server.script else (200 if found else 404, usual, {})
+        if callable(step):
+            step(self)
+            return
+        status, content, headers = step
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.base, server.script, server.seen = "/v1", [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    monkeypatch.delenv("BUDWOOD_TEACHER_KEY", raising=False)
+    waits = []
+    clock = SimpleNamespace(sleep=waits.append, monotonic=time.monotonic, time=time.time)
+    monkeypatch.setattr(remote, "time", clock)
+    return waits
+
+
+def ask(teacher):
+    return teacher.complete([{"role": "user", "content": "1+1?"}], max_tokens=9, temp=0.5, seed=7)
+
+
+@pytest.mark.parametrize(
+    ("base", "given"),
+    [
+        *[("/v1", given) for given in ("", "/", "/v1", "/v1/", "/v1/chat/completions", "/v1?a=b")],
+        ("/api/v1", "/api"),
+        ("/api", "/api"),
+        ("", "/chat/completions"),
+        ("/v1beta/openai", "/v1beta/openai/"),
+    ],
+)
+def test_a_url_in_any_usual_form(server, base, given):
+    server.base = base
+    teacher = RemoteModel(server.url + given)
+    assert ask(teacher) == RemoteReply("print(2)", False, 11, 3)
+    assert teacher.name == f"big at {server.url}"
+    body = server.seen[-1].body
+    assert [body[k] for k in ("model", "max_tokens", "temperature", "seed")] == ["big", 9, 0.5, 7]
+
+
+@pytest.mark.parametrize("url", ["", "host:80", "ftp://h", "http://", "http://h:x", "http://a b"])
+def test_a_bad_url(url):
+    with pytest.raises(InputError, match="URL"):
+        RemoteModel(url)
+
+
+def test_where_the_key_comes_from(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "openai")
+    ask(RemoteModel(server.url, "m"))
+    assert remote._key(None, "https://api.openai.com") == "openai"
+    assert remote._key(None, "http://api.openai.com") == ""
+    assert remote._key(None, "https://api.openai.com.example") == ""
+    monkeypatch.setenv("BUDWOOD_TEACHER_KEY", "variable\n")
+    ask(RemoteModel(server.url, "m"))
+    ask(RemoteModel(server.url, "m", "argument"))
+    assert [seen.key for seen in server.seen] == [None, "Bearer variable", "Bearer argument"]
+
+
+def test_credentials_are_in_no_name_or_message(server):
+    url = server.url.replace("//", "//me:hunter22@") + "/v1?key=in-the-query"
+    teacher = RemoteModel(url, "m", KEY)
+    server.script = [refusal(f"Bad\n{KEY} hunter22 in-the-query\x1b", 401)]
+    with pytest.raises(InputError, match=r"\(Bad \*\*\* \*\*\* \*\*\*\).*BUDWOOD_TEACHER_KEY"):
+        ask(teacher)
+    assert teacher.name == f"m at {server.url}"
+
+
+def test_a_redirect_is_not_followed(server):
+    server.script = [refusal("", 307, Location=f"{server.url}/elsewhere")]
+    with pytest.raises(InputError, match=r"redirects to .*/elsewhere"):
+        ask(RemoteModel(server.url, "m", KEY))
+    assert len(server.seen) == 1
+
+
+def test_passing_faults_are_retried(server, waits):
+    server.script = [
+        refusal("busy", 429, Retry_After="7"),
+        refusal("oops", 503),
+        lambda handler: None,
+        refusal("busy", 429, Retry_After="Wed, 21 Oct 2015 07:28:00 GMT"),
+    ]
+    assert ask(RemoteModel(server.url, "m")).text == "print(2)"
+    assert waits == [7, 2, 4, 0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "requests"),
+    [
+        (refusal("oops", 500), remote.ATTEMPTS),
+        (refusal("busy", 429, Retry_After="86400"), 1),
+        (refusal("insufficient_quota", 429), 1),
+        (refusal("max_tokens is too large"), 1),
+        (refusal("seed"), 2),
+        ((200, b"<html>", {}), 1),
+        ((200, b"[" * 100_000, {}), 1),
+        ((200, {"choices": []}, {}), 1),
+        ((200, completion(content=5), {}), 1),
+    ],
+)
+def test_lasting_faults_end_in_one_line(server, fault, requests):
+    server.script = [fault] * 20
+    with pytest.raises(BudwoodError, match=r"\A[^\n]+\Z"):
+        ask(RemoteModel(server.url, "m"))
+    assert len(server.seen) == requests
+
+
+def test_refused_options_are_left_out_from_then_on(server):
+    server.script = [
+        refusal("'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
+        refusal("Unsupported value: 'temperature'"),
+        (422, {"detail": [{"loc": ["body", "seed"], "type": "extra_forbidden"}]}, {}),
+    ]
+    teacher = RemoteModel(server.url, "m")
+    ask(teacher)
+    ask(teacher)
+    assert len(server.seen) == 5
+    assert set(server.seen[-1].body) == {"model", "messages", "max_completion_tokens"}
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (completion(reason="length"), RemoteReply("print(2)", True, 11, 3)),
+        (completion(None, "length"), RemoteReply("", True, 11, 3)),
+        (completion(usage=None), RemoteReply("print(2)", False, 2, 2)),
+        (completion("x" * 36, None, None), RemoteReply("x" * 36, True, 2, 9)),
+        (completion([{"text": "a"}, {"text": "\ud800"}]), RemoteReply("a?", False, 11, 3)),
+    ],
+)
+def test_replies(server, sent, expected):
+    server.script = [(200, sent, {})]
+    assert ask(RemoteModel(server.url, "m")) == expected
+
+
+def test_no_models(server):
+    server.script = [(200, {"data": []}, {})]
+    with pytest.raises(InputError, match="name the model"):
+        ask(RemoteModel(server.url))
+
+
+@pytest.mark.parametrize(("chunk", "message"), [(b" ", "did not reply"), (b" " * 9999, "over")])
+def test_a_reply_without_end(server, monkeypatch, chunk, message):
+    def endless(handler):
+        handler.send_response(200)
+        handler.end_headers()
+        for _ in range(500):
+            handler.wfile.write(chunk)
+            time.sleep(0.01)
+
+    monkeypatch.setattr(remote, "REPLY_S", 0.3 if chunk == b" " else 30)
+    monkeypatch.setattr(remote, "MAX_REPLY_BYTES", 20_000)
+    server.script = [endless]
+    with pytest.raises(BudwoodError, match=message):
+        ask(RemoteModel(server.url, "m"))
+
+
+def test_a_server_that_is_not_running(monkeypatch):
+    monkeypatch.setattr(remote, "CONNECT_S", 1)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        with pytest.raises(BudwoodError, match="cannot be reached"):
+            ask(RemoteModel(f"http://127.0.0.1:{held.getsockname()[1]}", "m"))
