@@ -1,6 +1,7 @@
 """The Python API: `Budwood`, the one object that users hold."""
 
 import datetime
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from budwood.graft.request import DEFAULT_MAX_TOKENS, Answer, Message, Prompt, S
 from budwood.graft.runner import Runner, Stream
 from budwood.library.catalog import Catalog
 from budwood.library.library import Library
-from budwood.paths import default_home
+from budwood.paths import as_path, default_home
 from budwood.progress import OnProgress, ignore_progress
 from budwood.store import Home, Upkeep
 from budwood.text import read_text, well_formed
@@ -61,7 +62,7 @@ class Budwood:
         on_progress: OnProgress = ignore_progress,
     ) -> None:
         self.model = os.fspath(model or os.environ.get("BUDWOOD_MODEL") or models.DEFAULT_MODEL)
-        self.home = (Path(home).expanduser() if home else default_home()).absolute()
+        self.home = as_path(home or default_home())
         self._on_progress = on_progress
         self._home = Home(self.home)
         self.store = Upkeep(Home(self.home), on_progress)
@@ -145,6 +146,9 @@ def _prefix(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, ...
     if isinstance(paths, str | os.PathLike) or isinstance(texts, str):
         raise InputError("`files` and `texts` take a list. Put a single one in brackets.")
     files = (*(read_text(Path(path)) for path in paths), *(well_formed(t, "A text") for t in texts))
+    for path, text in zip(paths, files, strict=False):
+        if not text.strip():
+            logging.getLogger("budwood").warning("%s is empty.", path)
     system = well_formed(options.get("system") or "", "The system prompt")
     messages = (Message("system", system),) if system else ()
     raw, think = options.get("raw", False), options.get("think", False)

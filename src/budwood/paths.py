@@ -16,6 +16,12 @@ def models_folder() -> Path:
     return _from_variable("BUDWOOD_MODELS") or platformdirs.user_cache_path("budwood") / "models"
 
 
+def as_path(name: str | os.PathLike[str]) -> Path:
+    """Absolute, with `~` expanded. Links stay, as a split model's parts are found by name."""
+    # Path.expanduser would raise on an unknown user, which is only a mistyped path.
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
+
+
 def _from_variable(name: str) -> Path | None:
     value = os.environ.get(name)
-    return Path(value).expanduser() if value else None
+    return as_path(value) if value else None

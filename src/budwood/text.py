@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from budwood.errors import InputError
+from budwood.paths import as_path
 from budwood.sizes import format_size
 
 MAX_TEXT_BYTES = 64_000_000
@@ -27,7 +28,7 @@ _SAMPLE = 65536
 
 def read_text(path: Path) -> str:
     try:
-        with path.expanduser().open("rb") as file:
+        with as_path(path).open("rb") as file:
             return read_stream(file, str(path))
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the path.") from None

@@ -41,6 +41,7 @@ def test_piped_text_alone_is_the_prompt(cli):
     ("arguments", "words"),
     [
         (["run", "x", "-f", "missing\n.txt"], "does not exist"),
+        (["run", "x", "-f", "~nobody-here/a"], "does not exist"),
         (["run", "x", "-f", "."], "is a folder"),
         (["run", "x", "-f", "binary"], "binary"),
         (["run", "x", "-f", "long"], "context holds 4096"),
@@ -131,4 +132,14 @@ def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home):
     shown = json.loads(done.stdout)
     assert shown["grafted"]["logits_sha256"] == shown["fresh"]["logits_sha256"]
     assert shown["grafted"]["usage"]["grafted_tokens"] > 3000
+    wheel = [(step["route"], step["correct"]) for step in shown["wheel"].values()]
+    assert wheel == [("solved", False), ("recalled", True), ("method", True), ("grafted", False)]
     assert not home.exists()
+
+
+def test_rewarm_takes_an_option_that_equals_the_default(cli):
+    pinned = cli("warm", "--threads=1", "--kv-type=q8_0", "-s", "Hi", "--pin=a", "--json").json
+    (kept,), (changed,) = (
+        cli("store", "rewarm", "--json", *f).json for f in ((), ("--kv-type=f16",))
+    )
+    assert kept["fingerprint"] == pinned["fingerprint"] != changed["fingerprint"]

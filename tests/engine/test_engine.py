@@ -6,6 +6,7 @@ from budwood import BudwoodError, InputError
 from budwood.engine import CancelledError, EngineSettings, load_engine
 from budwood.engine.digests import DigestCache
 from budwood.engine.settings import fit_batch, fit_context
+from tests.support import in_new_process
 
 
 @pytest.fixture
@@ -79,3 +80,19 @@ def test_a_damaged_digest_is_worked_out_again(tmp_path):
     (entry,) = (tmp_path / "digests").iterdir()
     entry.write_text("x" + entry.read_text())
     assert cache.remember("key", lambda: "c") == "c"
+
+
+def test_a_model_over_which_the_engine_aborts_gets_one_line(tiny, tmp_path):
+    data = tiny.read_bytes()
+    count_at = data.index(b"block_count") + len("block_count") + 4
+    (tmp_path / "damaged").write_bytes(data[:count_at] + bytes(4) + data[count_at + 4 :])
+    done = in_new_process("run", "Why?", "-m", tmp_path / "damaged")
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert b"damaged" in done.stderr
+
+
+def test_a_context_past_the_models_training_is_warned_of(start, caplog):
+    with pytest.raises(InputError, match="another model"):
+        start().run("a" * 5000)
+    start(context=5000).load()
+    assert "trained on 4096" in caplog.text

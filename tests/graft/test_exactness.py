@@ -306,3 +306,22 @@ def test_any_sequence_of_requests_evictions_and_restarts(tiny, start, attention)
 
     check()
     assert sum(count > 0 for count in grafted) > len(grafted) / 10
+
+
+def test_a_model_overwritten_while_loaded_never_poisons_the_store(start, tiny, tmp_path):
+    in_use = shutil.copy(tiny, tmp_path / "in-use")
+    other = write_model(tmp_path / "other", seed=1).read_bytes()
+
+    def overwrite(_):
+        with in_use.open("r+b") as file:
+            file.write(other)
+
+    with pytest.raises(BudwoodError, match="changed while it was in use"):
+        start(in_use, on_progress=overwrite).run("Why?", **A)
+    budwood = start(shutil.copy(tiny, in_use))
+    before = miss(budwood, **B)
+    overwrite(None)
+    assert miss(budwood, **A).fingerprint != before.fingerprint
+    miss(start(), **A)
+    in_use.unlink()
+    hit(budwood, **A)

@@ -1,5 +1,7 @@
 import collections
 import hashlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -107,3 +109,20 @@ def test_a_closed_turn_leaves_the_history_as_it_was(budwood):
     stream.close()
     chat.send("Again?")
     assert [(m.role, m.files) for m in chat.messages] == [("user", ("file",)), ("assistant", ())]
+
+
+def test_a_chat_can_start_over_and_tells_at_once_that_a_file_is_too_long(budwood):
+    chat = budwood.chat(texts=["file"], max_tokens=2)
+    first = chat.send("Why?")
+    chat.clear()
+    assert chat.send("Why?").logits_sha256 == first.logits_sha256
+    with pytest.raises(InputError, match="context holds"):
+        budwood.chat(texts=["a" * 5000]).read_ahead()
+
+
+def test_a_program_may_end_while_a_chat_reads_ahead(tiny):
+    script = (
+        "import sys, budwood; budwood.Budwood(sys.argv[1], threads=1).chat(max_tokens=3).send('a')"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tiny], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,4 +1,5 @@
 import shutil
+import types
 
 import pytest
 
@@ -103,3 +104,29 @@ def test_rewarm_goes_on_past_a_pin_whose_model_is_gone(start, tiny, tmp_path):
     with pytest.raises(BudwoodError, match=r"Pin 'a'.*rewarmed: 1"):
         start().rewarm()
     assert [warmed.pin for warmed in start().rewarm(tiny)] == ["a", "b"]
+
+
+def test_on_a_nearly_full_disk_old_blocks_make_way(budwood, home, monkeypatch):
+    miss(budwood, **A)
+    room = on_disk(home)
+
+    def usage(_):
+        return types.SimpleNamespace(total=10**12, free=500_000_000 + room - on_disk(home))
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    miss(budwood, prose(2, 300))
+    assert hit(budwood, prose(2, 300)).miss is None
+    assert on_disk(home) <= room
+
+
+def test_a_pin_that_cannot_be_stored_leaves_the_pins_as_they_were(budwood):
+    budwood.store.set_limit("900KB")
+    budwood.warm(pin="a", **A)
+    budwood.warm(pin="b", system="Be brief.")
+    with pytest.raises(BudwoodError, match="limit is 900"):
+        budwood.warm(pin="c", texts=[prose(3, 3000)])
+    assert [budwood.warm(pin=name, **B).pin for name in "bc"] == [None, None]
+    assert [(warmed.pin, warmed.tokens < 50) for warmed in budwood.rewarm()] == [
+        ("a", False),
+        ("b", True),
+    ]

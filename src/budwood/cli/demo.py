@@ -12,9 +12,10 @@ from typing import Any
 
 from typer import Exit
 
-from budwood import BudwoodError
+from budwood import BudwoodError, sandbox
 from budwood.cli.options import Json, ModelFlags, with_groups
 from budwood.cli.output import note, print_json
+from budwood.library.answers import same_answer
 
 # Small enough to fetch and run in a minute or two, and large enough to answer rightly.
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -22,6 +23,20 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _DOCUMENT = Path(__file__).with_name("orchard-handbook.md")
 _FIRST_QUESTION = "At what temperature is budwood kept in the cold store?"
 _SECOND_QUESTION = "Where does the key to the cold store hang?"
+_PROBLEM = (
+    "A nursery grafts {} trees on each of {} days. {}% of the grafts fail, "
+    "and {} more trees are lost to frost. How many trees are left?"
+)
+_PROGRAM = """per_day = {}
+days = {}
+fail_percent = {}
+frozen = {}
+grafted = per_day * days
+print(grafted - grafted * fail_percent / 100 - frozen)"""
+_REWORDED = (
+    "The nursery grafts 150 trees a day for 8 days. Of the grafts 10% fail, "
+    "and then frost kills 30 trees. How many trees survive?"
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class Tour:
             print(text, flush=True)
 
     def budwood(self, *arguments: str) -> dict[str, Any]:
+        """The last line of its JSON."""
         self.say(f"   $ budwood {shlex.join(arguments)}")
         done = subprocess.run(
             [sys.executable, "-m", "budwood", *arguments, *self.model_flags, "--json"],
@@ -45,7 +61,7 @@ class Tour:
         )
         if done.returncode:
             raise Exit(done.returncode if done.returncode == 2 else 1)
-        result: dict[str, Any] = json_text.loads(done.stdout)
+        result: dict[str, Any] = json_text.loads(done.stdout.splitlines()[-1])
         return result
 
 
@@ -54,10 +70,11 @@ def demo(model: ModelFlags, json: Json = False) -> None:
     """A short tour on a real model, SmolLM2-360M unless told. Your store is left alone."""
     model = replace(model, model=model.model or os.environ.get("BUDWOOD_MODEL") or DEMO_MODEL)
     note(f"Getting {model.model} ready.")
-    settings = vars(model) | {"model": model.open().pull()}
-    flags = [f"--{name.replace('_', '-')}={v}" for name, v in settings.items() if v is not None]
+    settings = model.given() | {"model": model.open().pull()}
+    flags = [f"--{name.replace('_', '-')}={v}" for name, v in settings.items()]
     with tempfile.TemporaryDirectory(prefix="budwood-demo-") as folder:
-        result = _graft(Tour(Path(folder), flags, quiet=json))
+        tour = Tour(Path(folder), flags, quiet=json)
+        result = _graft(tour) | {"wheel": _wheel(tour)}
     if json:
         print_json(result)
     if not result["equal"]:
@@ -88,3 +105,47 @@ def _graft(tour: Tour) -> dict[str, Any]:
     verdict = "equal, byte for byte" if equal else "NOT equal"
     tour.say(f"\nThe logits are {verdict}. The first token came {speed_up:.0f}× sooner.")
     return {"cold": cold, "grafted": grafted, "fresh": fresh, "equal": equal, "speed_up": speed_up}
+
+
+def _wheel(tour: Tour) -> dict[str, Any]:
+    try:
+        sandbox.describe()
+    except BudwoodError as error:
+        note(f"The rest of the tour runs programs, and is left out. {error}")
+        return {}
+
+    def solve(title: str, problem: str, right: str, *flags: str) -> dict[str, Any]:
+        tour.say(f"\n{title}")
+        solution = tour.budwood("solve", problem, "--max-tokens=120", "--samples=1", *flags)
+        correct = solution["answer"] is not None and same_answer(solution["answer"], right)
+        verdict = "right" if correct else f"wrong, it is {right}"
+        cost = f"{solution['route']}, {solution['usage']['completion_tokens']} tokens generated"
+        tour.say(f"   {solution['answer'] or 'No answer'}: {verdict} ({cost})")
+        return solution | {"correct": correct}
+
+    # Numbers and answer: two to be verified, and a third that never is.
+    first, second, variant = (
+        {
+            "problem": _PROBLEM.format(*numbers),
+            "answer": answer,
+            "program": _PROGRAM.format(*numbers),
+        }
+        for *numbers, answer in (
+            (300, 12, 15, 40, "3020"),
+            (60, 5, 5, 8, "277"),
+            (200, 9, 10, 25, "1595"),
+        )
+    )
+    shown = {
+        "alone": solve("4. A problem, with an empty library.", first["problem"], first["answer"])
+    }
+    tour.say("\n5. Two solutions are run in the sandbox, checked against known answers, and kept.")
+    (tour.folder / "tasks.json").write_text(json_text.dumps([first, second]))
+    tour.budwood("learn", "tasks.json")
+    return shown | {
+        "again": solve("6. The same problem.", first["problem"], first["answer"]),
+        "variant": solve("7. Other numbers.", variant["problem"], variant["answer"]),
+        "reworded": solve(
+            "8. Other words. The solution is grafted as an example.", _REWORDED, "1050"
+        ),
+    }

@@ -44,6 +44,7 @@ def root(
 
 
 def main() -> NoReturn:
+    sys.stderr = sys.stderr or io.StringIO()  # None, if the caller closed it
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -36,12 +36,19 @@ class ModelFlags:
     context: Annotated[
         int | None, Option(help="In tokens. Default: fitted to the model and the machine.")
     ] = None
-    kv_type: Annotated[KVType, Option(help="q8_0 about halves the memory and disk.")] = "f16"
+    kv_type: Annotated[
+        KVType | None, Option(help="Default: f16. q8_0 about halves the memory and disk.")
+    ] = None
     gpu_layers: Annotated[int | None, Option(help="Default: all, if there is a GPU.")] = None
-    attention: Annotated[Attention, Option(help="The attention kernel.")] = "auto"
+    attention: Annotated[Attention | None, Option(help="The attention kernel. Default: auto.")] = (
+        None
+    )
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def open(self) -> Budwood:
-        return Budwood(**vars(self), on_progress=bars)
+        return Budwood(**self.given(), on_progress=bars)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`run` and `warm`."""
 
 import contextlib
+import select
 import sys
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from budwood.cli.output import bars, note, print_json, savings
 from budwood.text import read_stream
 
 _LEAVE = ("/bye", "/exit", "/quit")
+_PATIENCE_S = 2
 _QUOTES = '"""'
 
 
@@ -32,10 +34,10 @@ def run(
     with model.open() as budwood:
         if prompt is None and sys.stdin and sys.stdin.isatty():
             chat = budwood.chat(**options)
-            budwood.load()
+            chat.read_ahead()
             _converse(chat, json)
             return
-        piped = _piped()
+        piped = piped_texts()
         if prompt is None and piped:
             prompt = piped.pop() if prefix.raw else piped.pop().strip("\n")
         options["texts"] = piped
@@ -54,7 +56,7 @@ def warm(
 ) -> None:
     """Deposit a prefix ahead of time. Give `run` the same options to graft it."""
     options = prefix.options()
-    options["texts"] = _piped()
+    options["texts"] = piped_texts()
     with model.open() as budwood:
         show_warmed([warmed := budwood.warm(pin=pin, **options)], warmed if json else None)
 
@@ -73,9 +75,12 @@ def show_warmed(results: list[Warmed], as_json: object | None) -> None:
         raise BudwoodError("Not all of it could be stored. Mend the cause above, and run it again.")
 
 
-def _piped() -> list[str]:
+def piped_texts() -> list[str]:
     if not sys.stdin or sys.stdin.isatty():
         return []
+    with contextlib.suppress(OSError, ValueError):
+        if not select.select([sys.stdin], [], [], _PATIENCE_S)[0]:
+            note("Waiting for piped text. If none is meant, add </dev/null.")
     text = read_stream(sys.stdin.buffer, "The piped text")
     return [text] if text.strip() else []
 
@@ -95,13 +100,15 @@ def _converse(chat: Chat, json: bool) -> None:
     if sys.stdout.isatty():
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  Gives input() editing and history.
-    note(f"Type a message, or {_QUOTES} around several lines. /bye or Ctrl-D ends the chat.")
+    note(f"Type a message, or {_QUOTES} around several lines. /clear starts over; /bye ends.")
     while True:
         try:
             message = _read_message()
             if message in _LEAVE:
                 return
-            if message:
+            if message == "/clear":
+                chat.clear()
+            elif message:
                 _show(chat.stream(message), json)
         except EOFError:
             note("")
@@ -111,7 +118,7 @@ def _converse(chat: Chat, json: bool) -> None:
             note("")
             note("Dropped. /bye or Ctrl-D ends the chat.")
         except InputError as error:
-            note(f"error: {error}")
+            note(f"error: {error} /clear starts the chat over.")
 
 
 def _read_message() -> str:

@@ -1,6 +1,5 @@
 """`learn` and `solve`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +8,10 @@ from typer import Argument, Option
 from budwood import BadRow, InputError, Learned, Progress, Solution, Task, read_tasks
 from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, with_groups
 from budwood.cli.output import bars, note, one_line, print_json, savings
+from budwood.cli.run import piped_texts
 from budwood.graft.request import PromptTooLongError
 from budwood.library.learner import DEFAULT_BUDGET
-from budwood.text import read_stream, well_formed
+from budwood.text import well_formed
 
 TasksFile = Annotated[
     Path, Argument(readable=False, help="JSON lines, a JSON array, CSV or a spreadsheet.")
@@ -127,11 +127,7 @@ def _fault(row: BadRow) -> str:
 def _given(problem: str | None) -> str:
     if problem is not None:
         return well_formed(problem, "The problem")
-    if (
-        sys.stdin
-        and not sys.stdin.isatty()
-        and (text := read_stream(sys.stdin.buffer, "The problem"))
-    ):
+    for text in piped_texts():
         return text
     raise InputError("There is no problem. Give one, or --tasks FILE.")
 

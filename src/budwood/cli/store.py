@@ -81,9 +81,8 @@ def unpin(name: str, json: Json = False) -> None:
 @with_groups
 def rewarm(model: ModelFlags, json: Json = False) -> None:
     """Build the pins' blocks again after an upgrade. Each keeps the options not given here."""
-    changes = {name: v for name, v in vars(model).items() if v != getattr(ModelFlags, name)}
     with Budwood(on_progress=bars) as budwood:
-        results = budwood.rewarm(**changes)
+        results = budwood.rewarm(**model.given())
     if not results:
         note("There are no pins. Make one with `budwood warm --pin NAME`.")
     show_warmed(results, results if json else None)

@@ -1,21 +1,22 @@
 """The engine on llama.cpp."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from budwood.engine import fingerprint, machine, model_file, native
-from budwood.engine.digests import DigestCache, stamp
+from budwood.engine.digests import DigestCache
 from budwood.engine.native import lib
 from budwood.engine.protocol import CancelledError, Fingerprint, Logits, Vocabulary
 from budwood.engine.settings import EngineSettings, fit_batch, fit_context
 from budwood.engine.vocabulary import LlamaVocabulary
+from budwood.engine.watched import WatchedFile
 from budwood.errors import BudwoodError, InputError
 from budwood.sizes import format_size
 
@@ -26,6 +27,8 @@ _ABORTED = 2
 # Asking whether to stop costs a Python call for each node of the graph: too much for decoding.
 _LEAST_BATCH_TO_INTERRUPT = 32
 
+_Result = TypeVar("_Result")
+
 
 class LlamaEngine:
     """Each token's cell is its position, warm or cold, since attention sums in cell order.
@@ -35,17 +38,22 @@ class LlamaEngine:
 
     def __init__(self, parts: list[Path], settings: EngineSettings, cache: Path) -> None:
         self._resources = ExitStack()
+        native.loading.set()
         try:
             self._load(parts, settings, DigestCache(cache))
         except BaseException:
             self.close()
             raise
+        finally:
+            native.loading.clear()
 
     def _load(self, parts: list[Path], settings: EngineSettings, digests: DigestCache) -> None:
-        stamps = [stamp(path) for path in parts]
+        # The caller waits in Python while this thread is in the engine, so Ctrl-C is never lost.
+        self._worker = self._resources.enter_context(ThreadPoolExecutor(1, "budwood-engine"))
+        self._files = [self._resources.enter_context(WatchedFile(path)) for path in parts]
         on_gpu = bool(native.hardware().gpus)
         gpu_layers = (-1 if settings.gpu_layers is None else settings.gpu_layers) if on_gpu else 0
-        model = model_file.load_model(parts[0], gpu_layers)
+        model = self._on_worker(lambda: model_file.load_model(parts[0], gpu_layers))
         self._resources.callback(lib.llama_model_free, model)
         vocabulary = LlamaVocabulary(model)
         self.vocabulary: Vocabulary = vocabulary
@@ -53,8 +61,9 @@ class LlamaEngine:
         self.no_grafts_because = model_file.obstacle_to_grafts(model)
         self.kv_bytes_per_token = model_file.kv_bytes_per_token(model, settings.kv_type)
         self.max_batch = fit_batch(self.kv_bytes_per_token)
+        self.trained_context: int = lib.llama_model_n_ctx_train(model)
         self.context = settings.context or fit_context(
-            lib.llama_model_n_ctx_train(model), self.kv_bytes_per_token, machine.total_memory()
+            self.trained_context, self.kv_bytes_per_token, machine.total_memory()
         )
         threads = settings.threads or machine.usable_cores()
         attention = settings.attention
@@ -62,13 +71,13 @@ class LlamaEngine:
             # On a CPU the plain kernel reads a little slower, and answers much faster.
             attention = "flash" if on_gpu or settings.quantised_kv else "plain"
 
-        self._context = self._open_context(model, settings, threads, attention == "flash")
+        self._context = self._on_worker(
+            lambda: self._open_context(model, settings, threads, attention == "flash")
+        )
         self._resources.callback(lib.llama_free, self._context)
         self._memory = lib.llama_get_memory(self._context)
         self._batch = lib.llama_batch_init(self.max_batch, 0, 1)
         self._resources.callback(lib.llama_batch_free, self._batch)
-        # The caller waits in Python while this thread computes, so Ctrl-C is seen at once.
-        self._worker = self._resources.enter_context(ThreadPoolExecutor(1, "budwood-engine"))
         self._length = 0
 
         setup = fingerprint.describe_setup(parts, on_gpu, digests) | {
@@ -79,7 +88,7 @@ class LlamaEngine:
             "threads": str(threads),
             "GPU layers": str(gpu_layers),
         }
-        if stamps != [stamp(path) for path in parts]:
+        if any(file.changed() or file.replaced() for file in self._files):
             raise BudwoodError(f"{parts[0]} changed while it was being loaded. Try again.")
         probe = fingerprint.probe(self, vocabulary.size, setup, digests)
         if probe == fingerprint.INEXACT:
@@ -160,6 +169,9 @@ class LlamaEngine:
         finally:
             lib.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
 
+    def stale(self) -> bool:
+        return any(file.changed() for file in self._files)
+
     def close(self) -> None:
         self._resources.close()
 
@@ -180,18 +192,32 @@ class LlamaEngine:
         batch.logits[len(tokens) - 1] = want_logits
 
         native.forget_errors()
-        running = self._worker.submit(self._run_batch, stop)
-        try:
-            status = running.result()
-        except BaseException:
-            stop.set()
-            wait([running])
-            raise
+        # The weights are mapped from their file, and the fingerprint vouches only for what it held.
+        self._refuse_if_stale()
+        status = self._on_worker(lambda: self._run_batch(stop), stop)
+        self._refuse_if_stale()
         if status == _ABORTED:
             raise CancelledError("The request was cancelled.")
         if status != 0:
             raise BudwoodError(f"The engine failed ({native.first_error()}). Run `budwood doctor`.")
         self._length += len(tokens)
+
+    def _refuse_if_stale(self) -> None:
+        if self.stale():
+            raise BudwoodError("The model's file changed while it was in use. Try again.")
+
+    def _on_worker(self, work: Callable[[], _Result], stop: Event | None = None) -> _Result:
+        try:
+            running = self._worker.submit(work)
+        except RuntimeError as error:
+            raise CancelledError("The program is ending.") from error
+        try:
+            return running.result()
+        except BaseException:
+            if stop:
+                stop.set()
+            wait([running])
+            raise
 
     def _run_batch(self, stop: Event) -> int:
         if self._batch.n_tokens < _LEAST_BATCH_TO_INTERRUPT:

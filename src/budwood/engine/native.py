@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import os
 import re
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,22 @@ def _keep_errors(level: int, text: bytes, _: object) -> None:
 _log_callback = lib.llama_log_callback(_keep_errors)
 lib.llama_log_set(_log_callback, None)
 lib.llama_backend_init()
+
+
+def _end_in_one_line(message: bytes) -> None:
+    """The engine is about to abort the process, as it does over some damaged models."""
+    reason = " ".join(message.decode(errors="replace").split(": ", 1)[-1].split())
+    fix = "The model's file may be damaged: fetch it again."
+    os.write(2, f"error: The engine gave up ({reason}). {fix}\n".encode())
+    os._exit(2 if loading.is_set() else 1)
+
+
+loading = threading.Event()
+_AbortCallback = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+_abort_callback = _AbortCallback(_end_in_one_line)
+ctypes.CFUNCTYPE(None, _AbortCallback)(("ggml_set_abort_callback", lib.llama_cpp._lib))(
+    _abort_callback
+)
 
 
 def forget_errors() -> None:

@@ -70,6 +70,7 @@ class Engine(Protocol):
     vocabulary: Vocabulary
     fingerprint: Fingerprint
     context: int
+    trained_context: int
     max_batch: int
     kv_bytes_per_token: int
     no_grafts_because: str | None
@@ -88,5 +89,8 @@ class Engine(Protocol):
 
     def restore(self, state: memoryview, length: int) -> bool:
         """Append saved KV of `length` tokens. False, and no change, if it does not fit there."""
+
+    def stale(self) -> bool:
+        """Whether the model's file has changed. A stale engine refuses all work."""
 
     def close(self) -> None: ...

@@ -20,14 +20,25 @@ class Chat:
         self, runner: Runner, start: Prompt, files: tuple[str, ...], sampling: Sampling, fresh: bool
     ) -> None:
         self._runner = runner
-        self._history = start
-        self._unsent_files = files
+        self._beginning = start, files
+        self.clear()
         self._sampling = sampling
         self._fresh = fresh
 
     @property
     def messages(self) -> tuple[Message, ...]:
         return self._history.messages
+
+    def clear(self) -> None:
+        """Forget the turns. The system prompt and the files stay."""
+        self._history, self._unsent_files = self._beginning
+
+    def read_ahead(self) -> None:
+        """Load the model, and read in the background all that the next message will follow."""
+        prompt = before_question(self._history, self._unsent_files)
+        self._runner.check_fits(prompt)
+        if not self._fresh:
+            self._runner.warm_when_idle(prompt)
 
     def send(self, text: str) -> Answer:
         return self.stream(text).answer()

@@ -56,7 +56,7 @@ class Grafter:
         """Yields the reply in pieces. The KV made here for the reply is never deposited."""
         started = time.perf_counter()
         engine = self.engine
-        tokenized = self._tokenize(prompt)
+        tokenized = self.tokenize(prompt)
         *links, last = self._chain(tokenized)
         unused_because = "fresh run" if fresh else self._obstacle()
         store = None if unused_because else self._store
@@ -106,7 +106,7 @@ class Grafter:
         """The chunks that `prompt` shares with all that differ only in the last message's words."""
         if obstacle := self._obstacle():
             raise InputError(f"Nothing can be deposited: {obstacle}.")
-        tokenized = self._tokenize(prompt)
+        tokenized = self.tokenize(prompt)
         shared = max(tokenized.boundaries[:-1], default=0)
         return [link for link in self._chain(tokenized) if link.start < shared]
 
@@ -131,9 +131,11 @@ class Grafter:
         reason = self.engine.no_grafts_because
         return reason and f"this model runs without grafts, as {reason}"
 
-    def _tokenize(self, prompt: Prompt) -> Tokenized:
+    def tokenize(self, prompt: Prompt) -> Tokenized:
         context = self.engine.context
-        fix = f"but the context holds {context} tokens. Shorten it, or raise --context."
+        trained = self.engine.trained_context
+        more = f"raise --context, up to {trained}" if context < trained else "take another model"
+        fix = f"but the context holds {context} tokens. Shorten it, or {more}."
         characters = sum(len(text) for m in prompt.messages for text in (m.content, *m.files))
         if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
             raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")

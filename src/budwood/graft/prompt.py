@@ -10,6 +10,8 @@ from budwood.errors import InputError
 from budwood.graft.request import Message, Prompt
 from budwood.models.template import ChatTemplate, unused_mark
 
+_WINDOW, _LONGEST_TAG = 4096, 256
+
 
 @dataclass(frozen=True)
 class Tokenized:
@@ -90,7 +92,9 @@ class PromptBuilder:
         """Put `split` inside each control token, and each added token that `markup` uses."""
         vocabulary = self._vocabulary
         tags = []
-        for token in set(vocabulary.encode(text, special=True)):
+        # In overlapping windows, as the engine's search for tags is quadratic in their number.
+        windows = (text[at : at + _WINDOW + _LONGEST_TAG] for at in range(0, len(text), _WINDOW))
+        for token in {t for window in windows for t in vocabulary.encode(window, special=True)}:
             if (kind := vocabulary.kind(token)) != "text":
                 tag = vocabulary.piece(token).decode(errors="replace")
                 if len(tag) > 1 and (kind == "control" or (tag.strip() and tag in markup)):
@@ -100,8 +104,9 @@ class PromptBuilder:
         starts = "|".join(map(re.escape, sorted(tags)))
         parts = re.sub(f"(?s)(?=(?:{starts})).", lambda first: first[0] + split, text)
         # The rest of one tag may be another.
-        again = (self._as_text(p, split, markup) for p in parts.split(split) if p != text)
-        return split.join(again) or text
+        pieces = parts.split(split)
+        again = {piece: self._as_text(piece, split, markup) for piece in set(pieces) - {text}}
+        return split.join(again.get(piece, piece) for piece in pieces)
 
     def _template(self) -> ChatTemplate:
         if self._parsed_template is None:

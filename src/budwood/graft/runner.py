@@ -13,9 +13,10 @@ from budwood.engine import CancelledError, EngineSettings, load_engine
 from budwood.engine.protocol import OnToken
 from budwood.errors import BudwoodError
 from budwood.graft.request import Answer, Prompt, Sampling, Warmed
-from budwood.models.names import as_path, split_quant
-from budwood.paths import models_folder
+from budwood.models.names import split_quant
+from budwood.paths import as_path, models_folder
 from budwood.progress import OnProgress
+from budwood.sizes import format_size
 from budwood.store import BlockStore, Home, Pin
 
 if TYPE_CHECKING:
@@ -123,13 +124,29 @@ class Runner:
         """Deposit all of `prompt` before its last message's words."""
         with self._turn() as grafter:
             links = grafter.prefix(prompt)
-            if pin is not None:
-                # First, so that no other process evicts the early blocks while we make the rest.
-                recipe = {"model": _from_anywhere(self.model), "prompt": prompt.to_json()}
-                recipe["settings"] = vars(self._settings)
-                tokens = sum(len(link.tokens) for link in links)
-                self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
-            return replace(grafter.deposit(links, self._on_progress), pin=pin)
+            if pin is None:
+                return grafter.deposit(links, self._on_progress)
+            tokens = sum(len(link.tokens) for link in links)
+            size, limit = tokens * grafter.engine.kv_bytes_per_token, self._home.limit()
+            if size > limit:
+                raise BudwoodError(
+                    f"The pin needs {format_size(size)}, but the store's limit is "
+                    f"{format_size(limit)}. Raise it with `budwood store limit`."
+                )
+            recipe = {"model": _from_anywhere(self.model), "prompt": prompt.to_json()}
+            recipe["settings"] = vars(self._settings)
+            earlier = self._home.find_pin(pin)
+            # First, so that no other process evicts the early blocks while we make the rest.
+            self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
+            warmed = grafter.deposit(links, self._on_progress)
+            if warmed.stored_tokens == tokens:
+                return replace(warmed, pin=pin)
+            self._home.pin(*earlier) if earlier else self._home.unpin(pin)
+            return warmed
+
+    def check_fits(self, prompt: Prompt) -> None:
+        with self._turn(uses_store=False) as grafter:
+            grafter.tokenize(prompt)
 
     def block_keys(self, prompt: Prompt) -> list[bytes]:
         """The blocks that `warm` would deposit: none, for a model that runs without grafts."""
@@ -159,6 +176,8 @@ class Runner:
 
     def load(self) -> "Grafter":
         with self._lock:
+            if self._grafter and self._grafter.engine.stale():
+                self.close()
             if self._grafter is None:
                 from budwood.graft.grafter import Grafter
 
@@ -169,6 +188,11 @@ class Runner:
                 self._unreported_load_s = time.perf_counter() - started
                 if engine.no_grafts_because:
                     _log.warning("This model runs without grafts: %s.", engine.no_grafts_because)
+                if engine.context > engine.trained_context > 0:
+                    _log.warning(
+                        "The model was trained on %d tokens; past them its answers get worse.",
+                        engine.trained_context,
+                    )
             return self._grafter
 
     def close(self) -> None:

@@ -1,8 +1,6 @@
 """The grammar of model names."""
 
-import os
 import re
-from pathlib import Path
 
 from budwood.errors import InputError
 
@@ -37,12 +35,6 @@ def is_hub_id(source: str) -> bool:
 
 def looks_like_path(source: str) -> bool:
     return source.startswith(("/", ".", "~")) or source.endswith(("/", ".gguf", ".safetensors"))
-
-
-def as_path(name: str) -> Path:
-    # Links stay as they are: the parts of a split model are found by the name that they share.
-    # Path.expanduser would raise on an unknown user, which is only a mistyped path.
-    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
 
 
 def is_safe_file_name(name: str) -> bool:

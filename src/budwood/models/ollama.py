@@ -7,6 +7,7 @@ from pathlib import Path
 
 from budwood.models.gguf_files import has_gguf_magic
 from budwood.models.info import ModelInfo
+from budwood.paths import as_path
 
 _WEIGHTS = "application/vnd.ollama.image.model"
 _DIGEST = re.compile(r"sha256[:-]([0-9a-f]{64})")
@@ -28,7 +29,7 @@ def models() -> list[ModelInfo]:
 
 def _folders() -> list[Path]:
     if chosen := os.environ.get("OLLAMA_MODELS"):
-        return [Path(chosen).expanduser().absolute()]
+        return [as_path(chosen)]
     return [Path.home() / ".ollama" / "models", *_SERVICE_FOLDERS]
 
 

@@ -7,8 +7,9 @@ from budwood.models import lmstudio, ollama
 from budwood.models.disk import explaining_disk_errors
 from budwood.models.folder import resolve_folder
 from budwood.models.gguf_files import check_gguf
-from budwood.models.names import DEFAULT_MODEL, as_path, is_hub_id, looks_like_path, split_quant
+from budwood.models.names import DEFAULT_MODEL, is_hub_id, looks_like_path, split_quant
 from budwood.models.shelf import Shelf
+from budwood.paths import as_path
 from budwood.progress import OnProgress, ignore_progress
 
 

@@ -72,13 +72,14 @@ class BlockStore:
             if not self._shelf.evict_to(index, limit - link.file_size(len(state)), keep):
                 raise NoRoomError(
                     f"it does not fit the limit of {format_size(limit)}; "
-                    "raise that with `budwood store limit`"
+                    "raise that with `budwood store limit`, or unpin something"
                 )
             index.describe(link.fingerprint, parts)
             self._shelf.write(index, link, header, state)
 
         self._reader = BlockReader()  # so that two blocks are never in memory at once for long
         with _tolerating("The rest of this prompt is not stored"):
+            self._shelf.free_disk_for(link.file_size(len(state)), keep)
             self._shelf.change(deposit)
             return True
         return False

@@ -68,10 +68,16 @@ class Home:
         with self._open() as data:
             data.execute("REPLACE INTO settings VALUES ('limit', ?)", (size,))
 
+    def find_pin(self, name: str) -> tuple[Pin, list[bytes]] | None:
+        if not (0 < len(name) <= MAX_PIN_NAME and name.isprintable()):
+            raise InputError(f"A pin's name needs 1 to {MAX_PIN_NAME} printable characters.")
+        with self._open() as data:
+            row = data.execute("SELECT recipe, tokens FROM pins WHERE name = ?", (name,)).fetchone()
+            keys = [key for (key,) in data.execute("SELECT key FROM pinned WHERE pin = ?", (name,))]
+        return (Pin(name, json.loads(row[0]), row[1]), keys) if row else None
+
     def pin(self, pin: Pin, keys: list[bytes]) -> None:
         """Replaces a pin of the same name."""
-        if not (0 < len(pin.name) <= MAX_PIN_NAME and pin.name.isprintable()):
-            raise InputError(f"A pin's name needs 1 to {MAX_PIN_NAME} printable characters.")
         with self._open() as data, database.transaction(data):
             row = (pin.name, json.dumps(pin.recipe), pin.tokens)
             data.execute("REPLACE INTO pins VALUES (?, ?, ?)", row)

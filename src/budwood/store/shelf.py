@@ -80,15 +80,24 @@ class Shelf:
                 index.mark_swept()
         return result
 
+    def free_disk_for(self, size: int, keep: Container[bytes]) -> None:
+        """On a nearly full disk, old blocks make way for a new one even under the limit."""
+
+        def evict(index: Index) -> None:
+            if not self.evict_to(index, index.totals()[2] - lacking, keep):
+                raise NoRoomError("the disk is nearly full; free some, or set BUDWOOD_HOME")
+
+        if self.folder.is_dir():
+            disk = shutil.disk_usage(self.folder)
+            lacking = size + min(_FREE_BYTES_KEPT, int(disk.total * _FREE_SHARE_KEPT)) - disk.free
+            if lacking > 0:
+                self.change(evict)
+
     def write(self, index: Index, link: Link, header: bytes, state: memoryview) -> None:
-        size = len(header) + len(state)
-        disk = shutil.disk_usage(self.folder)
-        if disk.free - size < min(_FREE_BYTES_KEPT, disk.total * _FREE_SHARE_KEPT):
-            raise NoRoomError("the disk is nearly full; free some, or run `budwood store limit`")
         path = self.path(link.key)
         make_private_folder(path.parent)
         write_atomically(path, [header, state], through=self.incoming)
-        index.add(link, size)
+        index.add(link, link.file_size(len(state)))
 
     def evict_to(self, index: Index, size: int, keep: Container[bytes] = ()) -> bool:
         """False if what is pinned or in `keep` is larger than `size`."""

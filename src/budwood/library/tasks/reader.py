@@ -12,6 +12,7 @@ from budwood.library.tasks.json_rows import has_json_lines, json_rows, starts_as
 from budwood.library.tasks.layouts import Row, has_problem, task_of
 from budwood.library.tasks.task import BadRow, Task
 from budwood.library.tasks.workbook import workbook_rows
+from budwood.paths import as_path
 from budwood.sizes import format_size
 from budwood.text import MAX_TEXT_BYTES, decode
 
@@ -43,7 +44,7 @@ def read_tasks(path: Path) -> list[Task | BadRow]:
 
 def _read(path: Path) -> bytes:
     try:
-        with path.expanduser().open("rb") as file:
+        with as_path(path).open("rb") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the path.") from None
