@@ -13,7 +13,7 @@ from budwood.errors import BudwoodError, InputError
 from budwood.library.tasks import limits
 from budwood.library.tasks.layouts import Row
 from budwood.library.tasks.table import Cells, find_header, table_rows
-from budwood.sizes import format_size
+from budwood.zips import check_unpacked
 
 _LAST_ROW = 1_048_576
 _UNCOMPUTED = re.compile(rb"(?:</f>|<f\b[^<>]*/>)(?:<v ?/>|<v></v>)?</c>")
@@ -38,10 +38,8 @@ def _rows(data: bytes, name: str) -> list[Row] | None:
     import openpyxl
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        # zipfile never unpacks more than a member declares.
-        if sum(member.file_size for member in archive.infolist()) > limits.MAX_UNPACKED_BYTES:
-            most = format_size(limits.MAX_UNPACKED_BYTES)
-            raise InputError(f"{name} unpacks to over {most}. Split it, or save it as CSV.")
+        fix = "Split it, or save it as CSV."
+        check_unpacked(archive.infolist(), limits.MAX_UNPACKED_BYTES, name, fix)
         sheets = (part for part in archive.infolist() if "worksheets/" in part.filename)
         uncomputed = any(_UNCOMPUTED.search(archive.read(sheet)) for sheet in sheets)
 

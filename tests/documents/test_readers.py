@@ -1,0 +1,380 @@
+import hashlib
+import io
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from budwood.documents.readers import Content, limits, read_document, reader
+from budwood.documents.readers.html import read_html
+from budwood.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path, capfd):
+    def read(name, data):
+        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return read_document(tmp_path / name)
+
+    yield read
+    assert capfd.readouterr().err == ""
+
+
+@pytest.fixture
+def refused(read, tmp_path):
+    def refused(name, data, cause):
+        with pytest.raises(InputError, match=cause) as caught:
+            read(name, data)
+        assert str(caught.value).startswith(f"{tmp_path / name} ")
+        assert "\n" not in str(caught.value)
+
+    return refused
+
+
+def placed(content):
+    lines = zip(content.places, content.text.split("\n"), strict=True)
+    return [(place, line) for place, line in lines if line]
+
+
+def test_importing_loads_no_library():
+    code = "import sys, budwood.documents.readers; print({'lxml', 'pypdfium2'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_text_keeps_its_own_lines(read, encoding):
+    text = "\n# Größe\n\n\n  <b>%PDF-1.4</b>\n"
+    assert read("a.md", text.replace("\n", "\r\n").encode(encoding)) == Content(text, "line")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.txt", b"", "is empty"),
+        ("a.txt", b" \r\n", "is empty"),
+        ("a.html", b"<script>draw()</script>", "is empty"),
+        ("a.txt", b"\x89PNG\r\n\x1a\n", "is binary"),
+        ("a.html", b"\x89PNG\r\n\x1a\n", "is binary"),
+        ("a.html", b"<meta charset=shift_jis>\x81 \x81 ", "which it declares"),
+        ("a.doc", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old Office file"),
+        ("a.doc", b"{\\rtf1 Hello}", "Rich Text"),
+        ("a.pdf", b"%PDF-1.7\nand no more", "damaged"),
+        ("a.pdf", bytes(100), "damaged"),
+        ("a.docx", b"PK\x03\x04 and no more", "damaged"),
+        (
+            "a.docx",
+            b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + "EncryptedPackage".encode("utf-16-le"),
+            "password",
+        ),
+    ],
+)
+def test_unreadable_files(refused, name, data, cause):
+    refused(name, data, cause)
+
+
+def test_what_is_no_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for name, cause in ("pipe", "not a regular file"), (".", "a folder"), ("no", "not exist"):
+        with pytest.raises(InputError, match=cause):
+            read_document(tmp_path / name)
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every file")
+def test_no_permission(tmp_path):
+    (tmp_path / "a.txt").touch(mode=0)
+    with pytest.raises(InputError, match="permissions"):
+        read_document(tmp_path / "a.txt")
+
+
+PAGE = """<!DOCTYPE html>
+<html><head><meta charset="utf-8"><title>Pears &amp; quinces</title>
+<style>p { color: red }</style><script>if (a < b) write("<p>no</p>")</script></head>
+<body><!-- no
+--><h2>Gr&ouml;&szlig;e
+  <em>und</em> Form</h2>
+<p class="a"
+   >Cut <b>be</b>low a   bud,
+then bind.<br>Wait 10<sup>3</sup> h.<p hidden>no<p>Wä&shy;rme
+<template><p>no</p></template><span style="display: none">no</span>
+<ol start="3"><li><p>Cut</p><ul><li>clean<li>dry</ul>
+<li>Bind</ol>
+<table><tr><th>Stock<th>Age<th>Note
+<tr><td><p>Quince</p>
+<td><td>dwarf<br>form
+<tr><td colspan="2">All<td>9</table>
+<pre>
+def f():
+
+    return <i>1</i> &lt; 2
+</pre>AT&T"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_web_page(read, encoding, end, caplog):
+    content = read("page", PAGE.replace("\n", end).encode(encoding))
+    assert content.text == (
+        "# Pears & quinces\n\n## Größe und Form\n\nCut below a bud,\nthen bind.\nWait 10^3 h.\n\n"
+        "Wärme\n\n3. Cut\n  - clean\n  - dry\n4. Bind\n\n"
+        "Stock | Age | Note\nQuince |  | dwarf form\nAll |  | 9\n\n"
+        "def f():\n\n    return 1 < 2\n\nAT&T"
+    )
+    places = [2, 5, 8, 9, 9, 9, 11, 11, 11, 12, 13, 14, 16, 18, 20, 21]
+    assert (content.unit, [place for place, _ in placed(content)]) == ("line", places)
+    assert not caplog.records
+
+
+def test_a_telling_extension_keeps_markup_as_source(read):
+    assert read("page.j2", PAGE) == read("page.md", PAGE) == Content(PAGE, "line")
+    assert read("export.doc", PAGE) == read("index.html.1", PAGE) == read("A.HTM", PAGE)
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("Shift_JIS", "cp932", "接ぎ木の表①"),
+        ("gb2312", "gbk", "嫁接的藝術"),
+        ("ISO-2022-JP", "iso2022_jp", "接ぎ木"),
+        ("windows-1251", "cp1251", "Прививка"),
+        ("iso-8859-1", "cp1252", "„Größe“"),
+        ("gbk", "utf-8", "嫁接"),
+        ("gbk", "utf-16", "嫁接"),
+        ("utf-16", "utf-8", "Größe"),
+        ("rot13", "utf-8", "Größe"),
+    ],
+)
+def test_declared_encodings(read, label, codec, text):
+    meta = f'<meta http-equiv="Content-Type" content="text/html; charset={label}">'
+    assert read("a.html", f"<!-- <meta charset=koi8-r> -->{meta}{text}".encode(codec)).text == text
+
+
+def test_deep_nesting_and_late_lines(read):
+    page = "<div>" * 5000 + "deep" + "</b>" * 5000 + "\n" * 70_000 + "</div>late"
+    assert placed(read("a.html", page)) == [(1, "deep"), (70_001, "late")]
+
+
+def test_a_page_laid_out_with_a_table_keeps_its_paragraphs(read):
+    long = "word " * 120 + "end"
+    page = f"<table><tr><td><p>{long}\n<p>Next<h2>Part</h2><td>Side</table>"
+    assert placed(read("a.html", page)) == [(1, long), (2, "Next"), (2, "## Part"), (2, "Side")]
+
+
+def test_a_heading_ends_at_any_other(read):
+    assert read("a.html", "<h1>One</h2>Text<h2>Two<h3>Three").text == (
+        "# One\n\nText\n\n## Two\n\n### Three"
+    )
+
+
+def test_markup_that_never_ends_is_told(read, caplog):
+    assert read("a.html", "<![odd]>Seen\n<!-- " + "<a " * 50_000).text == "Seen"
+    assert "on line 2 that never ends" in caplog.text
+
+
+TAGS = ["p", "pre", "h1", "ol", "li", "table", "tr", "td", "br", "sup", "title", "script"]
+SOUP = [f"<{end}{tag}>" for tag in TAGS for end in ("", "/")]
+SOUP += ["\n", " ", "a", "<", "&#0;", "&#xd800;", "&#13;", "\f", "\u2028", "<![", "&shy;"]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(SOUP), max_size=30).map("".join))
+def test_any_markup_gives_a_place_for_each_line(page):
+    content = read_html(page.encode(), "a")
+    assert len(content.places) == len(content.text.splitlines())
+    assert content.places == sorted(content.places)
+    assert b"\0" not in content.text.encode()
+
+
+PADDING = bytes.fromhex("28bf4e5e4e758a4164004e56fffa01082e2e00b6d0683e802f0ca9fe6453697a")
+
+
+def rc4(key, data):
+    box, j = list(range(256)), 0
+    for i in range(256):
+        j = (j + box[i] + key[i % len(key)]) % 256
+        box[i], box[j] = box[j], box[i]
+    result, j = bytearray(), 0
+    for count, byte in enumerate(data, 1):
+        i = count % 256
+        j = (j + box[i]) % 256
+        box[i], box[j] = box[j], box[i]
+        result.append(byte ^ box[(box[i] + box[j]) % 256])
+    return bytes(result)
+
+
+def pdf(*pages, password=None):
+    """A page is its lines. With a password, the file has the standard handler's revision 2."""
+    padded = ((password or b"") + PADDING)[:32]
+    key = hashlib.md5(padded + bytes(32) + b"\xfc\xff\xff\xff" + b"id").digest()[:5]
+    kids = b" ".join(b"%d 0 R" % (5 + 2 * index) for index in range(len(pages)))
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(pages), kids),
+        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
+        b"<</Filter/Standard/V 1/R 2/P -4/O<%s>/U<%s>>>"
+        % (b"00" * 32, rc4(key, PADDING).hex().encode()),
+    ]
+    for lines in pages:
+        number = len(objects) + 2
+        shown = "".join(f"({line})' " for line in lines)
+        stream = f"BT /F 12 Tf 14 TL 50 700 Td {shown}ET".encode("cp1252")
+        if password is not None:
+            stream = rc4(hashlib.md5(key + number.to_bytes(5, "little")).digest()[:10], stream)
+        objects += [
+            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R>>>>"
+            b"/Contents %d 0 R>>" % number,
+            b"<</Length %d>>stream\n%s\nendstream" % (len(stream), stream),
+        ]
+    data, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
+    for number, body in enumerate(objects, 1):
+        table += b"%010d 00000 n \n" % len(data)
+        data += b"%d 0 obj\n%s\nendobj\n" % (number, body)
+    lock = b"" if password is None else b"/Encrypt 4 0 R/ID[(id)(id)]"
+    trailer = b"trailer<</Size %d/Root 1 0 R%s>>\n" % (len(objects) + 1, lock)
+    return data + table + trailer + b"startxref\n%d\n%%%%EOF\n" % len(data)
+
+
+def test_a_pdf(read, caplog):
+    first = ["Größe", "of the root-", "stock", "matters.", "", "Bind it."]
+    content = read("named.txt", pdf(first, [], ["Wait."]))
+    assert content.text == "Größe\nof the rootstock\nmatters.\n\nBind it.\n\nWait."
+    assert (content.unit, content.places) == ("page", [1, 1, 1, 1, 1, 1, 3])
+    assert [(r.name, r.levelname) for r in caplog.records] == [("budwood", "WARNING")]
+    assert "no text on page 2." in caplog.text
+
+
+def test_pdfs_with_a_password_or_no_text(read, refused):
+    assert read("a.pdf", pdf(["Open"], password=b"")).text == "Open"
+    refused("a.pdf", pdf(["Shut"], password=b"secret"), "needs a password")
+    refused("a.pdf", pdf(), "no text|damaged")
+    refused("a.pdf", pdf([], [" "]), "OCR")
+
+
+def test_a_pdf_with_a_damaged_page(read, caplog):
+    data = pdf(["One"], ["Two"]).replace(b"5 0 R 7 0 R", b"5 0 R 0 0 R")
+    assert read("a.pdf", b"\r\n" + data).text == "One"
+    assert "damaged on page 2." in caplog.text
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", method) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return data.getvalue()
+
+
+def docx(body, prolog="", method=zipfile.ZIP_DEFLATED, **parts):
+    def relations(targets):
+        links = (f'<Relationship Type="a/{kind}" Target="{to}"/>' for kind, to in targets.items())
+        return f"<Relationships>{''.join(links)}</Relationships>"
+
+    space = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:mc="mc"'
+    members = {
+        f"word/{kind}.xml": f"{prolog}<w:{kind} {space}>{xml}</w:{kind}>"
+        for kind, xml in (parts | {"document": f"<w:body>{body}</w:body>"}).items()
+    }
+    members["_rels/.rels"] = relations({"officeDocument": "/word/document.xml"})
+    members["word/_rels/document.xml.rels"] = relations({kind: f"{kind}.xml" for kind in parts})
+    return zipped(members, method)
+
+
+def run(text):
+    return f"<w:r><w:t>{text}</w:t></w:r>"
+
+
+def p(text, properties="", more=""):
+    return f"<w:p><w:pPr>{properties}</w:pPr>{run(text)}{more}</w:p>"
+
+
+def item(text, numbering, level=0):
+    return p(text, f'<w:numPr><w:ilvl w:val="{level}"/><w:numId w:val="{numbering}"/></w:numPr>')
+
+
+def table(*rows):
+    cells = ("".join(f"<w:tc>{cell}</w:tc>" for cell in row) for row in rows)
+    return f"<w:tbl><w:tblPr/>{''.join(f'<w:tr>{row}</w:tr>' for row in cells)}</w:tbl>"
+
+
+def test_a_word_document(read):
+    box = f"<w:txbxContent>{p('Boxed')}</w:txbxContent>"
+    changes = (
+        f"<w:del><w:r><w:delText>no</w:delText></w:r></w:del><w:ins>{run(' low')}</w:ins>"
+        f"<w:moveFrom>{run('no')}</w:moveFrom><w:r><w:rPr><w:vanish/></w:rPr><w:t>no</w:t></w:r>"
+        '<w:r><w:instrText>no</w:instrText><w:footnoteReference w:id="7"/><w:br/></w:r>'
+        f"<w:hyperlink>{run('and bind')}</w:hyperlink>"
+    )
+    body = [
+        p("Größe", '<w:pStyle w:val="Own"/>'),
+        "<w:p/>",
+        p("Cut", "<w:tabs><w:tab/></w:tabs>", changes),
+        table([p("Stock"), p("Age")], [p("Quince") + p("A"), table([p("1"), p("2")])]),
+        f"<w:sdt><w:sdtContent>{p('Controlled')}</w:sdtContent></w:sdt>",
+        p(
+            "Beside",
+            more=f"<w:r><mc:Choice>{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback></w:r>",
+        ),
+    ]
+    styles = (
+        '<w:style w:styleId="berschrift2"><w:name w:val="heading 2"/></w:style>'
+        '<w:style w:styleId="Own"><w:basedOn w:val="berschrift2"/></w:style>'
+    )
+    note = f'<w:footnote w:id="7">{p("In May")}</w:footnote>'
+    content = read("a.bin", docx("".join(body), styles=styles, footnotes=note))
+    assert content.text == (
+        "## Größe\n\nCut low[^1]\nand bind\n[^1]: In May\n\n"
+        "Stock | Age\nQuince A | 1 | 2\n\nControlled\n\nBeside\nBoxed"
+    )
+    places = [place for place, _ in placed(content)]
+    assert (content.unit, places) == ("paragraph", [1, 2, 2, 2, 3, 4, 5, 6, 6])
+
+
+def test_word_lists_are_counted(read):
+    levels = [("decimal", "%1."), ("lowerLetter", "%1(%2)"), ("upperRoman", "%3"), ("bullet", "o")]
+    defined = "".join(
+        f'<w:lvl w:ilvl="{index}"><w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        for index, (kind, text) in enumerate(levels)
+    )
+    numbering = (
+        f'<w:abstractNum w:abstractNumId="0">{defined}</w:abstractNum>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
+        '<w:num w:numId="2"><w:abstractNumId w:val="0"/>'
+        '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="1"/></w:lvlOverride></w:num>'
+    )
+    body = "".join(item("x", 1, level) for level in (0, 1, 1, 0, 1, 2, 3)) + item("x", 2) * 2
+    assert read("a.docx", docx(body, numbering=numbering)).text == (
+        "1. x\n  1(a) x\n  1(b) x\n2. x\n  2(a) x\n    I x\n      - x\n1. x\n2. x"
+    )
+
+
+def test_word_reads_no_other_file(read, tmp_path):
+    (tmp_path / "other").write_text("private")
+    prolog = f'<!DOCTYPE d [<!ENTITY e SYSTEM "{(tmp_path / "other").as_uri()}">]>'
+    assert read("a.docx", docx(p("Seen &e;"), prolog)).text == "Seen"
+
+
+def test_archives_that_are_refused(refused):
+    refused("a.zip", zipped({"a.txt": "Hello"}), "not a Word document")
+    refused("a.docx", docx("<w:p/>"), "is empty")
+    refused("a.docx", docx(p("Cut") + "<w:p>"), "damaged")
+    refused("a.docx", docx(p("Cut") + "<w:sdt>" * 3000 + p("x") + "</w:sdt>" * 3000), "damaged")
+    refused("a.docx", docx(p("Cut"), method=zipfile.ZIP_BZIP2), "damaged")
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "data", "cause"),
+    [
+        (reader, "MAX_TEXT_BYTES", b"Hello", "is over 1 B"),
+        (limits, "MAX_FILE_BYTES", pdf(["One"]), "is over 1 B"),
+        (limits, "MAX_PDF_PAGES", pdf(["One"], ["Two"]), "over 1 pages"),
+        (limits, "MAX_UNPACKED_BYTES", docx(p("Cut")), "unpacks to over 1 B"),
+        (limits, "MAX_CHARACTERS", docx(p("Cut")), "over 1 characters"),
+    ],
+    ids=["text", "file", "pages", "unpacked", "characters"],
+)
+def test_limits(refused, monkeypatch, module, limit, data, cause):
+    monkeypatch.setattr(module, limit, 1)
+    refused("a", data, cause)
