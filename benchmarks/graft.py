@@ -78,7 +78,7 @@ def fill(home: Path, blocks: int) -> None:
     store = BlockStore(Home(home))
     for number in range(blocks):
         (link,) = chain("00" * 32, "", [[number]])
-        store.put(link, memoryview(bytes(64)), {}, ())
+        store.put(link, memoryview(bytes(64)), {}, lambda _: False)
     store.close()
 
 

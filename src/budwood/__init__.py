@@ -1,6 +1,11 @@
 """Byte-exact KV grafting for local language models. What is named here is the public API."""
 
 from budwood.api import Budwood
+from budwood.documents.adding import Added
+from budwood.documents.archive import Document, Skill, Source
+from budwood.documents.asking import Cited
+from budwood.documents.collection import Documents, WarmPlan
+from budwood.documents.skills import Skills
 from budwood.errors import BudwoodError, InputError
 from budwood.graft.chat import Chat
 from budwood.graft.request import Answer, Message, Timings, Usage, Warmed
@@ -16,12 +21,16 @@ from budwood.store import CheckReport, GcReport, StoreStats
 __version__ = "0.1.0"
 
 __all__ = [
+    "Added",
     "Answer",
     "BadRow",
     "Budwood",
     "BudwoodError",
     "Chat",
     "CheckReport",
+    "Cited",
+    "Document",
+    "Documents",
     "Entry",
     "Evaluation",
     "GcReport",
@@ -31,12 +40,16 @@ __all__ = [
     "Message",
     "ModelInfo",
     "Progress",
+    "Skill",
+    "Skills",
     "Solution",
+    "Source",
     "StoreStats",
     "Stream",
     "Task",
     "Timings",
     "Usage",
+    "WarmPlan",
     "Warmed",
     "list_models",
     "read_tasks",

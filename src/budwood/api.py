@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from budwood import models
+from budwood.documents.archive import Archive
+from budwood.documents.collection import Documents
+from budwood.documents.skills import Skills, with_skill
 from budwood.engine import Attention, EngineSettings, KVType
 from budwood.errors import BudwoodError, InputError
 from budwood.graft.chat import Chat, before_question
@@ -35,6 +38,10 @@ class PrefixOptions(TypedDict, total=False):
     raw: bool
     think: bool
     date: datetime.date | None
+    skill: str | None
+    """A skill's name, or `auto` for the one that fits the question, if any does."""
+    collection: str
+    """Where the skill is kept."""
 
 
 class RunOptions(PrefixOptions, total=False):
@@ -72,27 +79,33 @@ class Budwood:
         )
         self._runner = self._new_runner(self.model)
         self._catalogs: dict[str, Catalog] = {}
+        self._archives: dict[str, Archive] = {}
 
     def run(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Answer:
         """Answer a question, or the last of a list of messages."""
-        request = _prompt(prompt, options)
+        request = self._with_skill(_prompt(prompt, options), options)
         return self._runner.answer(request, _sampling(options), fresh=options.get("fresh", False))
 
     def stream(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Stream:
         """As `run`, in pieces of text as they come."""
-        request, fresh = _prompt(prompt, options), options.get("fresh", False)
+        request, fresh = (
+            self._with_skill(_prompt(prompt, options), options),
+            options.get("fresh", False),
+        )
         return Stream(self._runner.pieces(request, _sampling(options), fresh=fresh))
 
     def chat(self, **options: Unpack[RunOptions]) -> Chat:
         """Start a conversation. Files go with its first message."""
         start, files = _prefix(options, RunOptions)
+        start = self._with_skill(start, options)
         return Chat(self._runner, start, files, _sampling(options), options.get("fresh", False))
 
     def warm(self, *, pin: str | None = None, **options: Unpack[PrefixOptions]) -> Warmed:
         """Deposit a prefix ahead of time. A pinned one is never evicted, and keeps its text."""
         start, files = _prefix(options, PrefixOptions)
+        start = self._with_skill(start, options)
         if not (start.messages or files):
-            raise InputError("There is nothing to warm. Give a system prompt or a file.")
+            raise InputError("There is nothing to warm. Give a system prompt, a file or a skill.")
         return self._runner.warm(before_question(start, files), pin)
 
     def rewarm(self, model: PathLike | None = None, **settings: Any) -> list[Warmed]:
@@ -117,6 +130,14 @@ class Budwood:
         catalog = self._catalogs.setdefault(collection, Catalog(self._home, collection))
         return Library(catalog, self._runner, self._new_runner, self._on_progress)
 
+    def documents(self, collection: str = "default") -> Documents:
+        """A collection of documents, to add to, search and ask."""
+        return Documents(self._archive(collection), self._runner, self._on_progress)
+
+    def skills(self, collection: str = "default") -> Skills:
+        """The manuals that the option `skill` can name."""
+        return Skills(self._archive(collection), self._runner)
+
     def pull(self) -> Path:
         """Fetch and convert the model now, and return its GGUF file."""
         return models.resolve(self.model, self._on_progress)
@@ -129,6 +150,8 @@ class Budwood:
         self._runner.close()
         for catalog in self._catalogs.values():
             catalog.close()
+        for archive in self._archives.values():
+            archive.close()
         self.store.close()
         self._home.close()
 
@@ -137,6 +160,15 @@ class Budwood:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _archive(self, collection: str) -> Archive:
+        return self._archives.setdefault(collection, Archive(self._home, collection))
+
+    def _with_skill(self, prompt: Prompt, options: PrefixOptions) -> Prompt:
+        if (name := options.get("skill")) is None:
+            return prompt
+        archive = self._archive(options.get("collection", "default"))
+        return with_skill(prompt, name, archive, self._runner, fresh=bool(options.get("fresh")))
 
 
 def _prefix(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, ...]]:

@@ -1,9 +1,24 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Writing files whole or not at all, and telling when one has changed."""
 
 import os
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
+
+# A file changed again within one tick of its file system's clock would keep its stamp.
+_COARSEST_CLOCK_NS = 2_000_000_000
+
+
+def settled_stamp(path: Path) -> tuple[int, ...] | None:
+    """Changes whenever the file does: a program can set mtime back, but not ctime.
+
+    `None` for a file that has only just changed.
+    """
+    status = path.stat()
+    if time.time_ns() - status.st_ctime_ns < _COARSEST_CLOCK_NS:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def make_private_folder(folder: Path) -> None:

@@ -37,6 +37,10 @@ def test_learn_solve_and_look_after_the_library(cli, tasks):
     assert cli("library", "rm", listed[1]["id"], "--collection", "other").status == 2
     assert cli("library", "rm", listed[1]["id"]).status == 0
     assert cli("library", "collections", "--json").json == {"default": 2}
+    assert [len(cli("library", "list", "--json", *flags).json) for flags in ((), ("--all",))] == [
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("verb", [("learn",), ("solve", *SHORT, "--tasks")])

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from budwood import BadRow, Task
+from budwood.library.prompts import program_in
 from budwood.library.remote import RemoteModel, RemoteReply
 from tests.library.support import BOXES, DOUBLE, boxes, fenced, learned
 from tests.support import block_files
@@ -37,6 +38,8 @@ def test_attempts_stay_within_the_budget_and_are_not_repeated(library, script):
         assert [call.sampling.max_tokens for call in calls] == [25, 15, 5]
     library.learn([UNSOLVED], budget=25, samples=9, seed=1)
     assert len({call.sampling.seed for call in calls}) == 6
+    library.learn([UNSOLVED], budget=25, samples=9, retry=True)
+    assert len(calls) == 9
 
 
 def test_a_reply_cut_off_by_the_token_limit_is_never_deposited(library, script):
@@ -148,3 +151,31 @@ def test_search_syntax_in_a_problem_is_text(library, script):
     script(WRONG)
     learned(library, [Task('Add 2 AND 3 "pears" NEAR(*)', answer="5", program="print(2 + 3)")])
     assert library.solve('pears" AND NEAR(*) add 7 OR').route == "grafted"
+
+
+def test_a_mended_program_replaces_the_earlier_one(library):
+    learned(library, BOXES[:1])
+    assert not library.learn([replace(BOXES[0], program="syntax error(")])[0].verified
+    (mended,) = learned(library, [replace(BOXES[0], program="print(max(4 * 6 - 3, 0))")])
+    assert [entry.id for entry in library.entries()] == [mended]
+    assert len(library.entries(superseded=True)) == 2
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Here:\r\n```python\r\nprint(1)\r\n```\r\n",
+        "1. Run:\n   ```python\n   print(1)\n   ```",
+        "```python\nprint(1)```",
+        "```\nworking\n```\nSo:\n```python\nprint(1)\n```\n```python\nprint(2)\n```",
+        "<think>\n```python\nprint(2)\n```\n</think>\nprint(1)",
+    ],
+)
+def test_a_program_is_found_in_a_reply(reply):
+    assert program_in(reply) == "print(1)"
+
+
+def test_the_seed_that_is_shown_repeats_the_answer(library):
+    first = library.solve("What is it?", temp=1.0, seed=5, **SHORT)
+    again = library.solve("What is it?", temp=1.0, seed=first.seed, **SHORT)
+    assert again.logits_sha256 == first.logits_sha256

@@ -222,3 +222,61 @@ def test_collections_are_apart(budwood):
     assert budwood.library().solve(BOXES[0].problem).route == "solved"
     assert budwood.library().entries() == []
     assert budwood.library().collections() == {"shop": 2}
+
+
+@pytest.mark.parametrize(
+    ("result", "instances", "derived", "doubted"),
+    [
+        ("10 * {{3: 11, 60: 19}}.get(n, 0)", [(3, 110), (60, 190)], None, 4),
+        ("n * [9, 80, 7][bisect([10, 50], n)]", [(5, 45), (70, 490)], 60, 20),
+        ("n * 3 if n > 100 else n * 4", [(50, 200), (150, 450)], 120, 100),
+        ("round(n / 12)", [(22, 2), (106, 9)], 35, 25),
+        ("round(n / 400, 2)", [(11, 0.03), (999, 2.5)], 851, 850),
+        ("f'{{n / 400:.2f}}'", [(11, 0.03), (999, 2.5)], 851, 850),
+    ],
+    ids=["table", "tiers", "threshold", "rounding down", "a half", "a half shown"],
+)
+def test_a_case_of_its_own_within_the_range(library, result, instances, derived, doubted):
+    program = f"from bisect import bisect\nn = {{}}\nprint({result})"
+    text, answers = "What is due for {} units?", dict(instances)
+    learned(library, family(text, program, answers.get, *((n,) for n in answers)))
+    assert library.solve(text.format(doubted)).status == "unverified"
+    assert derived is None or library.solve(text.format(derived)).status == "derived"
+
+
+def test_two_verified_programs_that_disagree(library):
+    text = "Orders over 1000 get 50 off. What do {} lamps at {} cost?"
+    branching = "bill = {} * {}\nprint(bill - 50 if bill > 1000 else bill)"
+    learned(library, family(text, branching, int.__mul__, (3, 200)))
+    learned(library, family(text, "print({} * {})", int.__mul__, (20, 30)))
+    assert library.solve(text.format(10, 150)).status == "unverified"
+    assert library.solve(text.format(10, 70)).status == "derived"
+
+
+def test_among_very_many_instances_the_nearest_are_checked(library, monkeypatch):
+    monkeypatch.setattr("budwood.library.methods.MAX_INSTANCES", 3)
+    text = "What do {} bolts cost?"
+    learned(library, family(text, "print({} * 2)", lambda n: n * 2, (50,)))
+    learned(library, family(text, "print({} * 3)", lambda n: n * 3, (10,), (20,), (30,), (90,)))
+    assert library.solve(text.format(52)).route in NO_SHORTCUT
+    assert library.solve(text.format(15)).status == "derived"
+
+
+def test_rounding_and_percentages_are_no_worked_out_constants(library):
+    text = "Take 10% off {}, add 20% tax and then 5 for postage."
+    program = "print(round({} * (1 - 10 / 100) * (1 + 20 / 100) + 5, 2))"
+    learned(library, family(text, program, lambda n: n * 1.08 + 5, (50,), (400,)))
+    assert library.solve(text.format(200)).status == "derived"
+
+
+def test_a_correction_reaches_another_spelling_of_the_number(library):
+    learned(library, [Task("Fee on $1200 at 3%?", answer="36", program="print(1200 * 3 / 100)")])
+    library.correct("Fee on $1,200 at 3%?", "40")
+    assert library.solve("Fee on $1200 at 3%?").status == "unverified"
+
+
+def test_a_test_that_ignores_the_answer_adds_no_instance(library):
+    learned(library, BOXES)
+    tested = library.solve(Task(boxes(5000, 7, 5).problem, tests=("assert boxes > 0",)))
+    assert (tested.route, tested.deposited) == ("method", None)
+    assert library.solve(boxes(4000, 7, 5).problem).status == "unverified"

@@ -14,6 +14,7 @@ PEARS = Task("Mira has 6 boxes of 7 pears. How many pears?", answer="42")
         "print('42')",
         "answer = 42\nprint(answer)",
         "print(40 + 2)",
+        "print(round(42.0, 6))",
         "boxes = 6\npears = 7\ntotal = boxes * pears\nprint(42)",
         "boxes = 6\nprint(42 + 0 * boxes)",
         "def f(boxes, pears):\n    return 42\nprint(f(6, 7))",
@@ -36,6 +37,10 @@ def test_a_program_that_only_prints_the_answer_is_not_verified(program):
         ("Is 91 prime?", "n = 91\nprint(all(n % d for d in range(2, n)))", "False"),
         ("Add the numbers from 1 to 10.", "print(sum(range(11)))", "55"),
         ("Reverse the word stock.", "print('stock'[::-1])", "kcots"),
+        ("5 pens at $3?", "from decimal import Decimal as D\nprint(D('5') * D('3'))", "15 dollars"),
+        ("Postage for 2 kg?", "kg = 2\nprint(5 if kg <= 30 else 9)", "5"),
+        ("Gold plan for 2025?", "plans = {'gold': 9, 'tin': 4}\nprint(plans['gold'] * 12)", "108"),
+        ("Share $2 million among sixteen.", "print(2_000_000 / 16)", "125000"),
         ("How many hours has a week?", "print(7 * 24)", "168"),
     ],
 )
@@ -71,3 +76,7 @@ def test_the_users_own_function(library):
     entry = library.entry(even.entry)
     assert (entry.answer, entry.evidence) == ("8", "accepted by is_even")
     assert "no answer and no tests" in library.learn(tasks[1:])[0].error
+
+
+def test_multiplying_by_one_is_no_working():
+    assert not verify("print(72 * 1)", Task("1 box has 8 rows of 9.", answer="72")).passed

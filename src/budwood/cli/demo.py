@@ -74,7 +74,7 @@ def demo(model: ModelFlags, json: Json = False) -> None:
     flags = [f"--{name.replace('_', '-')}={v}" for name, v in settings.items()]
     with tempfile.TemporaryDirectory(prefix="budwood-demo-") as folder:
         tour = Tour(Path(folder), flags, quiet=json)
-        result = _graft(tour) | {"wheel": _wheel(tour)}
+        result = _graft(tour) | {"wheel": _wheel(tour), "documents": _documents(tour)}
     if json:
         print_json(result)
     if not result["equal"]:
@@ -149,3 +149,12 @@ def _wheel(tour: Tour) -> dict[str, Any]:
             "8. Other words. The solution is grafted as an example.", _REWORDED, "1050"
         ),
     }
+
+
+def _documents(tour: Tour) -> dict[str, Any]:
+    tour.say("\n9. The document is kept as pages. A question grafts the one page that it needs.")
+    tour.budwood("add", _DOCUMENT.name, "--warm")
+    answer = tour.budwood("ask", "On which day do orders leave?", "--max-tokens=40")
+    places = ", ".join(source["location"] for source in answer["sources"])
+    tour.say(f"   {answer['text'].strip()} ({_DOCUMENT.name}, {places})")
+    return answer

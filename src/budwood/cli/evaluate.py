@@ -13,6 +13,7 @@ from budwood.cli.output import note, print_json, print_table
 from budwood.cli.solving import TasksFile, refuse_bad_rows
 from budwood.library.evaluation.arms import ARMS
 from budwood.library.evaluation.chart import chart
+from budwood.library.verify import can_verify
 
 
 @with_groups
@@ -33,7 +34,12 @@ def evaluate(
     """Accuracy and cost with and without the library. Run it again to resume."""
     if chart_file and (chart_file.suffix.lower() != ".svg" or not chart_file.parent.is_dir()):
         raise InputError(f"--chart needs an .svg file in a folder that exists, not {chart_file}.")
-    rows = read_tasks(tasks)[:limit]
+    rows = [
+        BadRow(0, f"task {row.id}: it has no answer and no tests to score by", row.id)
+        if isinstance(row, Task) and not can_verify(row, None)
+        else row
+        for row in read_tasks(tasks)[:limit]
+    ]
     with model.open() as budwood:
         evaluation = budwood.library(collection).evaluate(
             [row for row in rows if isinstance(row, Task)],

@@ -15,10 +15,14 @@ _WIDTH = 70
 
 
 @app.command("list")
-def list_(collection: Collection = "default", json: Json = False) -> None:
+def list_(
+    every: Annotated[bool, Option("--all", help="With those that were superseded.")] = False,
+    collection: Collection = "default",
+    json: Json = False,
+) -> None:
     """Show the entries, oldest first."""
     with Budwood() as budwood:
-        entries = budwood.library(collection).entries()
+        entries = budwood.library(collection).entries(superseded=every)
     if json:
         print_json(entries)
     elif entries:

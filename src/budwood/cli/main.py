@@ -10,7 +10,18 @@ import typer
 
 import budwood
 from budwood import BudwoodError, InputError
-from budwood.cli import demo, doctor, evaluate, library, models, run, solving, store
+from budwood.cli import (
+    demo,
+    doctor,
+    documents,
+    evaluate,
+    library,
+    models,
+    run,
+    skills,
+    solving,
+    store,
+)
 from budwood.cli.output import Warnings, bars, note
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -24,6 +35,10 @@ for command in (
     demo.demo,
 ):
     app.command()(command)
+for command in (documents.add, documents.search, documents.ask):
+    app.command()(command)
+app.add_typer(documents.app, name="docs")
+app.add_typer(skills.app, name="skills")
 app.command("eval")(evaluate.evaluate)
 app.add_typer(library.app, name="library")
 app.add_typer(models.app, name="models")

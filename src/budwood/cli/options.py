@@ -14,6 +14,8 @@ from typer import Option
 from budwood import Budwood, InputError
 from budwood.api import PrefixOptions, RunOptions
 from budwood.cli.output import bars
+from budwood.documents.asking import DEFAULT_PAGES
+from budwood.documents.collection import DEFAULT_ANSWER_TOKENS
 from budwood.engine import Attention, KVType
 from budwood.graft.request import DEFAULT_MAX_TOKENS
 from budwood.library.library import EffortOptions
@@ -64,11 +66,18 @@ class PrefixFlags:
         str | None, Option(help="The date for a template that shows one: YYYY-MM-DD or today.")
     ] = None
 
+    skill: Annotated[
+        str | None, Option(metavar="NAME|auto", help="A manual to follow, or the one that fits.")
+    ] = None
+    collection: Collection = "default"
+
     def options(self) -> PrefixOptions:
         return PrefixOptions(
             system=self.system,
             files=self.file or (),
             raw=self.raw,
+            skill=self.skill,
+            collection=self.collection,
             think=self.think,
             date=_parse_date(self.date) if self.date else None,
         )
@@ -103,6 +112,13 @@ class EffortFlags(SamplingFlags):
 
     def effort(self) -> EffortOptions:
         return cast(EffortOptions, vars(self))
+
+
+@dataclass(frozen=True)
+class AskFlags(SamplingFlags):
+    max_tokens: Annotated[int, Option(help="The longest reply.")] = DEFAULT_ANSWER_TOKENS
+    pages: Annotated[int, Option(help="The most pages to read.")] = DEFAULT_PAGES
+    think: Think = False
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,6 +6,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from budwood import Answer, Progress
@@ -76,61 +77,75 @@ class Warnings(logging.Handler):
             note(f"warning: {record.getMessage()}{more}")
 
 
+@dataclass
+class _Task:
+    progress: Progress
+    shown_at: float
+    row: "rich.progress.TaskID | None" = None
+
+
 class Bars:
-    """One bar at a time on a terminal; in a log, a line now and then."""
+    """On a terminal, a bar for each task that takes a while. In a log, a line now and then."""
 
     def __init__(self) -> None:
-        self._task: str | None = None
-        self._bar: rich.progress.Progress | None = None
-        self._shown_at = 0.0
+        self._tasks: dict[str, _Task] = {}
+        self._display: rich.progress.Progress | None = None
 
     def __call__(self, progress: Progress) -> None:
-        if progress.task != self._task:
-            self.close()
-            self._task, self._shown_at = progress.task, time.monotonic()
-        waited = time.monotonic() - self._shown_at
+        now = time.monotonic()
+        self._tasks.setdefault(progress.task, _Task(progress, now)).progress = progress
         if progress.done >= progress.total:
-            self.close()
-        elif sys.stderr.isatty():
+            self._finish(progress.task)
+        for task in self._tasks.values():
+            step = task.progress
             # The next step of a long prompt may take many seconds, so its bar does not wait.
-            long_prompt = progress.unit == "tokens" and progress.total - progress.done > 128
-            if waited > _QUIET_FOR_S or long_prompt:
-                self._draw(progress)
-        elif waited > _LOG_LINE_EVERY_S:
-            note(f"{progress.task}: {_amount(progress)}")
-            self._shown_at = time.monotonic()
+            long_prompt = step.unit == "tokens" and step.total - step.done > 128
+            if sys.stderr.isatty():
+                if task.row is not None or long_prompt or now - task.shown_at > _QUIET_FOR_S:
+                    self._draw(task)
+            elif now - task.shown_at > _LOG_LINE_EVERY_S:
+                note(f"{step.task}: {_amount(step)}")
+                task.shown_at = now
 
     def close(self) -> None:
-        if self._bar:
-            self._bar.stop()
-        self._task = self._bar = None
+        for name in list(self._tasks):
+            self._finish(name)
 
-    def _draw(self, progress: Progress) -> None:
-        if self._bar is None:
-            from rich import progress as rich_progress
-            from rich.console import Console
+    def _finish(self, name: str) -> None:
+        row = self._tasks.pop(name).row
+        if self._display and row is not None:
+            self._display.remove_task(row)
+            if not self._display.tasks:
+                self._display.stop()
+                self._display = None
 
-            self._bar = rich_progress.Progress(
-                rich_progress.TextColumn("{task.description}", markup=False),
-                rich_progress.BarColumn(),
-                rich_progress.TextColumn("{task.fields[amount]}"),
-                rich_progress.TimeRemainingColumn(),
-                console=Console(stderr=True),
-                transient=True,
-                redirect_stdout=sys.stdout.isatty(),
-                refresh_per_second=2,
-                speed_estimate_period=120,
+    def _draw(self, task: _Task) -> None:
+        if self._display is None:
+            self._display = _new_display()
+            self._display.start()
+        step = task.progress
+        if task.row is None:
+            task.row = self._display.add_task(
+                one_line(step.task), total=step.total, completed=step.done, amount=_amount(step)
             )
-            self._bar.add_task(
-                one_line(progress.task), completed=progress.done, amount=_amount(progress)
-            )
-            self._bar.start()
-        self._bar.update(
-            self._bar.task_ids[0],
-            completed=progress.done,
-            total=progress.total,
-            amount=_amount(progress),
-        )
+        self._display.update(task.row, completed=step.done, total=step.total, amount=_amount(step))
+
+
+def _new_display() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[amount]}"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        refresh_per_second=2,
+        speed_estimate_period=300,
+    )
 
 
 def _amount(progress: Progress) -> str:

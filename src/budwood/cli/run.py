@@ -10,6 +10,7 @@ from typer import Argument, Option
 from budwood import BudwoodError, Chat, InputError, Stream, Warmed
 from budwood.cli.options import Json, ModelFlags, PrefixFlags, SamplingFlags, with_groups
 from budwood.cli.output import bars, note, print_json, savings
+from budwood.documents.skills import AUTO
 from budwood.text import read_stream
 
 _LEAVE = ("/bye", "/exit", "/quit")
@@ -41,7 +42,11 @@ def run(
         if prompt is None and piped:
             prompt = piped.pop() if prefix.raw else piped.pop().strip("\n")
         options["texts"] = piped
-        _show(budwood.stream(prompt or "", **options), json)
+        if prefix.skill == AUTO:
+            skill = budwood.skills(prefix.collection).route(prompt or "")
+            options["skill"] = skill.name if skill else None
+            note(f"Following the skill {skill.name}." if skill else "No skill fits.")
+        _show(budwood.stream(prompt or "", **options), json, skill=options["skill"])
 
 
 @with_groups
@@ -85,10 +90,10 @@ def piped_texts() -> list[str]:
     return [text] if text.strip() else []
 
 
-def _show(stream: Stream, json: bool) -> None:
+def _show(stream: Stream, json: bool, **more: object) -> None:
     with contextlib.closing(stream):
         if json:
-            print_json(stream.answer())
+            print_json(vars(stream.answer()) | more)
         else:
             for piece in stream:
                 print(piece, end="", flush=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from budwood import BadRow, InputError, Learned, Progress, Solution, Task, read_tasks
 from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, with_groups
@@ -28,6 +28,7 @@ def learn(
     ] = None,
     teacher_model: Annotated[str | None, Option(help="The model to ask at that URL.")] = None,
     budget: Annotated[int, Option(help="The most tokens to generate for a task.")] = DEFAULT_BUDGET,
+    retry: Annotated[bool, Option("--retry", help="Try what failed in an earlier run.")] = False,
     collection: Collection = "default",
     model: ModelFlags,
     effort: EffortFlags,
@@ -50,6 +51,7 @@ def learn(
             teacher=teacher,
             teacher_model=teacher_model,
             budget=budget,
+            retry=retry,
             on_result=show,
             **effort.effort(),
         )
@@ -59,6 +61,8 @@ def learn(
         f"for {sum(result.tokens for result in results):,} tokens."
     )
     refuse_bad_rows(tasks, [row for row in rows if isinstance(row, BadRow)])
+    if not any(result.verified for result in results):
+        raise Exit(1)
 
 
 @with_groups
@@ -108,6 +112,7 @@ def solve(
             bad.append(row)
             if json:
                 print_json({"id": row.id, "answer": None, "error": _fault(row)})
+    bars.close()
     refuse_bad_rows(tasks, bad)
 
 

@@ -3,23 +3,14 @@
 import contextlib
 import hashlib
 import json
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from blake3 import blake3
 
-from budwood.files import make_private_folder, write_atomically
+from budwood.files import make_private_folder, settled_stamp, write_atomically
 
-# A file changed again within one tick of its file system's clock would keep its stamp.
-_COARSEST_CLOCK_NS = 2_000_000_000
 _READ_BYTES = 4 << 20
-
-
-def stamp(path: Path) -> tuple[int, ...]:
-    """Changes whenever the file does. A program can set mtime back, but not ctime."""
-    status = path.stat()
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class DigestCache:
@@ -29,10 +20,8 @@ class DigestCache:
         self._folder = folder
 
     def of_file(self, path: Path) -> str:
-        before = stamp(path)
-        if time.time_ns() - before[-1] < _COARSEST_CLOCK_NS:
-            return _digest(path)
-        return self.remember(before, lambda: _digest(path))
+        stamp = settled_stamp(path)
+        return self.remember(stamp, lambda: _digest(path)) if stamp else _digest(path)
 
     def remember(self, key: object, work_out: Callable[[], str]) -> str:
         name = _sha256(json.dumps(key, sort_keys=True))

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Generator
+from collections.abc import Container, Generator
 from threading import Event
 
 from budwood.engine import Engine, Fingerprint
@@ -115,9 +115,12 @@ class Grafter:
         links: list[Link],
         on_progress: OnProgress = ignore_progress,
         cancel: Event | None = None,
+        keep: Container[bytes] = (),
     ) -> Warmed:
         started = time.perf_counter()
-        prefilled = prefill(self.engine, self.fingerprint, self._store, links, on_progress, cancel)
+        prefilled = prefill(
+            self.engine, self.fingerprint, self._store, links, on_progress, cancel, keep
+        )
         self._store.record_hits(prefilled.grafted)
         return Warmed(
             tokens=sum(len(link.tokens) for link in links),

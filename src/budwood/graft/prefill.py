@@ -1,5 +1,6 @@
 """Bringing chunks into the engine: grafted where they are stored, else computed and deposited."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from threading import Event
 
@@ -30,6 +31,7 @@ def prefill(
     links: list[Link],
     on_progress: OnProgress,
     cancel: Event | None,
+    keep: Container[bytes] = (),
 ) -> Prefilled:
     """Leaves exactly `links` in the engine.
 
@@ -54,7 +56,12 @@ def prefill(
         engine.read(link.tokens, cancel)
         if store and depositing:
             end = link.start + len(link.tokens)
-            depositing = store.put(link, engine.save(link.start, end), fingerprint.parts, keys)
+            depositing = store.put(
+                link,
+                engine.save(link.start, end),
+                fingerprint.parts,
+                lambda key: key in keys or key in keep,
+            )
             stored_tokens += len(link.tokens) * depositing
     on_progress(Progress(_TASK, total, total, "tokens"))
     return Prefilled(grafted, stored_tokens, miss)

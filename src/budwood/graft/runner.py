@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Container, Generator, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from budwood.models.names import split_quant
 from budwood.paths import as_path, models_folder
 from budwood.progress import OnProgress
 from budwood.sizes import format_size
-from budwood.store import BlockStore, Home, Pin
+from budwood.store import BlockStore, Home, Link, Pin
 
 if TYPE_CHECKING:
     from budwood.graft.grafter import Grafter
@@ -80,10 +80,15 @@ class Runner:
         *,
         fresh: bool = False,
         on_token: OnToken | None = None,
+        on_text: Callable[[str], None] | None = None,
     ) -> Answer:
         """Other threads wait their turn."""
-        with self._lock:
-            return Stream(self.pieces(prompt, sampling, fresh=fresh, on_token=on_token)).answer()
+        pieces = self.pieces(prompt, sampling, fresh=fresh, on_token=on_token)
+        with self._lock, contextlib.closing(Stream(pieces)) as stream:
+            for text in stream:
+                if on_text:
+                    on_text(text)
+            return stream.answer()
 
     def pieces(
         self,
@@ -120,12 +125,12 @@ class Runner:
             with self._lock:
                 mine.close()
 
-    def warm(self, prompt: Prompt, pin: str | None = None) -> Warmed:
-        """Deposit all of `prompt` before its last message's words."""
+    def warm(self, prompt: Prompt, pin: str | None = None, keep: Container[bytes] = ()) -> Warmed:
+        """Deposit all of `prompt` before its last message's words, evicting none of `keep`."""
         with self._turn() as grafter:
             links = grafter.prefix(prompt)
             if pin is None:
-                return grafter.deposit(links, self._on_progress)
+                return grafter.deposit(links, self._on_progress, keep=keep)
             tokens = sum(len(link.tokens) for link in links)
             size, limit = tokens * grafter.engine.kv_bytes_per_token, self._home.limit()
             if size > limit:
@@ -148,17 +153,26 @@ class Runner:
         with self._turn(uses_store=False) as grafter:
             grafter.tokenize(prompt)
 
-    def block_keys(self, prompt: Prompt) -> list[bytes]:
-        """The blocks that `warm` would deposit: none, for a model that runs without grafts."""
+    def keys_added(self, before: Prompt | None, after: Prompt) -> list[bytes]:
+        """The blocks that `warm` would deposit for `after`, but not for `before`."""
         with self._turn() as grafter:
-            links = [] if grafter.engine.no_grafts_because else grafter.prefix(prompt)
-        return [link.key for link in links]
+            if grafter.engine.no_grafts_because:
+                return []
+            shared = {link.key for link in grafter.prefix(before)} if before else set()
+            return [link.key for link in grafter.prefix(after) if link.key not in shared]
+
+    def unstored(self, prompt: Prompt) -> tuple[list[Link], list[Link]]:
+        """All that `warm` would deposit, and those of them that have no file yet."""
+        with self._turn() as grafter:
+            links = grafter.prefix(prompt)
+            return links, [link for link in links if not self._store.holds(link)]
 
     def remove_blocks(self, keys: list[bytes]) -> None:
         """With all blocks that continue them. No model is loaded."""
-        with self._lock:
-            self._clear_the_way()
-            self._store.remove(keys)
+        if keys:
+            with self._lock:
+                self._clear_the_way()
+                self._store.remove(keys)
 
     def warm_when_idle(self, prompt: Prompt) -> None:
         """As `warm`, in the background. The next request stops it, and keeps the whole chunks."""

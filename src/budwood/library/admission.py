@@ -25,7 +25,9 @@ class Admission:
                 fix = "if that is wrong, use `budwood library correct`"
                 error = f"entry {entry.id} has the answer {entry.answer}; {fix}"
                 return Learned(task.id, False, error=error)
-        covering = (entry for entry in standing if self._covers(entry, task))
+        covering = (
+            e for e in standing if self._covers(e, task) and task.program in (None, e.program)
+        )
         return next((Learned(task.id, True, entry.id) for entry in covering), None)
 
     def admit(
@@ -39,6 +41,13 @@ class Admission:
             if settled := self.settled(replace(task, answer=answer)):
                 return replace(settled, tokens=tokens)
             fields = (task.problem, answer, program, task.tests, task.setup, verdict.detail)
+            # What is left that covers the task holds a program that the user has since mended.
+            for earlier in self.catalog.with_problem(task.problem):
+                if (
+                    self._covers(earlier, replace(task, answer=answer))
+                    and earlier.tests == task.tests
+                ):
+                    self.catalog.supersede(earlier)
             entry = self.catalog.add(Entry("", *fields, author, tokens, created=""))
         self.local.deposit(entry)
         return Learned(task.id, True, entry.id, new=True, tokens=tokens)

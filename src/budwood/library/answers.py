@@ -71,6 +71,8 @@ def same_answer(given: str, known: str) -> bool:
     if not given or not known:
         return False
     wanted = _number(known)
+    if wanted is None and _number(given) and not known[0].isalpha():
+        wanted = _number(_labelled(known) or "")  # a number and its unit
     if wanted is None:
         return _text_key(given) == _text_key(known)
     found = _number(given) or _number(_labelled(given) or "")

@@ -3,20 +3,17 @@
 import contextlib
 import datetime
 import json
-import sqlite3
-import threading
 from collections.abc import Iterator
 from dataclasses import astuple, replace
 from typing import Any
 
-from budwood.errors import BudwoodError, InputError
+from budwood.errors import InputError
 from budwood.library.entry import Entry
 from budwood.library.wording import digest, problem_key, shape_of
 from budwood.search import shortlist
-from budwood.store import Home, database
-from budwood.store.home import FORMAT
+from budwood.store import Home
+from budwood.store.home import check_name
 
-MAX_COLLECTION_NAME = 200
 _SHORTEST_ID = 4
 
 _SCHEMA = (
@@ -46,14 +43,10 @@ _EXAMPLES = "shape = ? AND superseded = 0 AND (program IS NULL) = 0"
 
 class Catalog:
     def __init__(self, home: Home, collection: str) -> None:
-        if not (0 < len(collection) <= MAX_COLLECTION_NAME and collection.isprintable()):
-            raise InputError(
-                f"A collection's name needs 1 to {MAX_COLLECTION_NAME} printable characters."
-            )
-        self.collection = collection
+        self.collection = check_name("collection", collection)
         self._home = home
-        self._connection: sqlite3.Connection | None = None
-        self._lock = threading.RLock()
+        self._data = home.user_data("library", _SCHEMA)
+        self.changing = self._data.changing
 
     def all(self) -> list[Entry]:
         return self._entries("1 ORDER BY number")
@@ -83,18 +76,18 @@ class Catalog:
         return self._entries("shape = ? AND superseded = 0 AND (program IS NULL) = 1", shape)
 
     def shapes_like(self, problem: str, count: int) -> list[str]:
-        with self._open() as data:
+        with self._data.reading() as data:
             rows = shortlist.best(data, self.collection, problem, count)
             query = "SELECT shape FROM shapes WHERE number = ?"
             return [shape for row in rows for (shape,) in data.execute(query, (row,))]
 
     def collections(self) -> dict[str, int]:
-        with self._open() as data:
+        with self._data.reading() as data:
             return dict(data.execute("SELECT collection, count(*) FROM entries GROUP BY 1"))
 
     def state(self) -> str:
         """Changes whenever the entries do."""
-        with self._open() as data:
+        with self._data.reading() as data:
             query = "SELECT id, superseded FROM entries WHERE collection = ? ORDER BY number"
             return digest(data.execute(query, (self.collection,)).fetchall())
 
@@ -141,7 +134,7 @@ class Catalog:
                 data.executemany("INSERT OR IGNORE INTO entry_blocks VALUES (?, ?, ?)", rows)
 
     def blocks(self, entry: Entry) -> list[bytes]:
-        with self._open() as data:
+        with self._data.reading() as data:
             query = "SELECT key FROM entry_blocks WHERE collection = ? AND id = ?"
             return [key for (key,) in data.execute(query, (self.collection, entry.id))]
 
@@ -152,54 +145,29 @@ class Catalog:
             data.execute("REPLACE INTO remembered VALUES (?, ?)", row)
 
     def recollect(self, key: object) -> Any:
-        with self._open() as data:
+        with self._data.reading() as data:
             query = "SELECT value FROM remembered WHERE key = ?"
             row = data.execute(query, (digest([self.collection, key]),)).fetchone()
         return json.loads(row[0]) if row else None
 
     @contextlib.contextmanager
-    def changing(self) -> Iterator[sqlite3.Connection]:
-        """All changes inside happen together, or not at all."""
-        with (
-            self._open() as data,
-            contextlib.nullcontext() if data.in_transaction else database.transaction(data),
-        ):
-            yield data
-
-    @contextlib.contextmanager
     def frozen(self) -> Iterator["Catalog"]:
         """A view that no change by any process reaches."""
         with contextlib.closing(Catalog(self._home, self.collection)) as view:
-            with view._open() as data:
+            with view._data.reading() as data:
                 data.execute("PRAGMA query_only = ON")
                 data.execute("BEGIN")
                 data.execute("SELECT 1 FROM entries LIMIT 1").fetchall()
             yield view
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-                self._connection = None
+        self._data.close()
 
     def _entries(self, where: str, *values: object) -> list[Entry]:
-        with self._open() as data:
+        with self._data.reading() as data:
             rows = data.execute(f"{_SELECT} AND {where}", (self.collection, *values)).fetchall()
         stored = (Entry(*row) for row in rows)
         return [
             replace(e, tests=tuple(json.loads(str(e.tests))), superseded=bool(e.superseded))
             for e in stored
         ]
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        path = self._home.folder / "library.sqlite"
-        try:
-            with self._lock:
-                if self._connection is None:
-                    self._home.prepare()
-                    self._connection = database.connect(path, _SCHEMA, FORMAT)
-                    self._connection.execute("PRAGMA secure_delete = ON")
-                yield self._connection
-        except (OSError, sqlite3.Error) as error:
-            raise BudwoodError(database.explain(path, error)) from error

@@ -23,6 +23,7 @@ class Learner:
     effort: Effort
     budget: int
     """Generated tokens for one task, over all attempts."""
+    retry: bool
 
     def __post_init__(self) -> None:
         if self.budget < 1:
@@ -36,6 +37,8 @@ class Learner:
             return settled
         if task.program is not None:
             verdict = verify(task.program, task, verifier)
+            if not verdict.passed and verdict.answer and task.answer:
+                verdict = replace(verdict, detail=f"{verdict.detail} (known answer: {task.answer})")
             return self.admission.admit(task, task.program, verdict, "supplied", 0)
         for entry in catalog.with_problem(task.problem):
             # The same problem under other checks: its program may pass those too.
@@ -57,8 +60,8 @@ class Learner:
             asdict(self.effort),
         ]
         memo += [self.budget, self.writer.identity()]
-        if not verifier and (fault := catalog.recollect(memo)):
-            return Learned(task.id, False, error=fault)
+        if not (verifier or self.retry) and (fault := catalog.recollect(memo)):
+            return Learned(task.id, False, error=f"{fault} (in an earlier run; see --retry)")
 
         asked = (
             *prompts.worked_example(example, bool(task.tests)),

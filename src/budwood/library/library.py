@@ -22,6 +22,7 @@ from budwood.library.remote import RemoteModel
 from budwood.library.solver import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES, Effort, Question
 from budwood.library.tasks import BadRow, Task, read_tasks
 from budwood.library.verify import Verdict, Verifier
+from budwood.library.wording import shape_of
 from budwood.library.writers import LocalWriter, RemoteWriter, Writer
 from budwood.progress import OnProgress, Progress
 
@@ -61,6 +62,7 @@ class Library:
         teacher_model: str | None = None,
         verifier: Verifier | None = None,
         budget: int = DEFAULT_BUDGET,
+        retry: bool = False,
         on_result: Callable[[Learned], None] = lambda _: None,
         **options: Unpack[EffortOptions],
     ) -> list[Learned]:
@@ -74,7 +76,9 @@ class Library:
                 else:
                     local = self._writer(self._runner, options)
                     admission = Admission(self._catalog, verifier, local)
-                    learned = Learner(admission, teaching or local, effort, budget).learn(row)
+                    learned = Learner(admission, teaching or local, effort, budget, retry).learn(
+                        row
+                    )
                 results.append(learned)
                 on_result(learned)
         self._on_progress(Progress("Learning", len(rows), len(rows), "items"))
@@ -94,7 +98,11 @@ class Library:
         writer, catalog = self._writer(self._runner, options), self._catalog if library else None
         result = solver.solve(question, catalog, writer, _effort(options), shortcuts=shortcuts)
         account, deposited = writer.account(), None
-        if library and result.status == "verified" and result.route != "recalled":
+        if account.seed is not None:
+            account = replace(account, seed=options.get("seed") or 0)
+        # Tests do not check the printed answer, so they cannot make a method's run an instance.
+        is_new = result.route in ("grafted", "solved") or (result.route == "method" and verifier)
+        if library and result.status == "verified" and is_new:
             tokens = account.usage.prompt_tokens + account.usage.completion_tokens
             learned = Admission(self._catalog, verifier, writer).admit(
                 question.task,
@@ -141,9 +149,9 @@ class Library:
             on_progress=self._on_progress,
         )
 
-    def entries(self) -> list[Entry]:
-        """Oldest first, with those that a correction has superseded."""
-        return self._catalog.all()
+    def entries(self, *, superseded: bool = False) -> list[Entry]:
+        """Oldest first. `superseded` adds those that a correction or a mended program replaced."""
+        return [entry for entry in self._catalog.all() if superseded or not entry.superseded]
 
     def entry(self, id: str) -> Entry:
         """The start of an id will do."""
@@ -164,7 +172,10 @@ class Library:
         evidence = "corrected by the user"
         correction = Entry("", task.problem, task.answer, None, (), "", evidence, "user", 0, "")
         with self._catalog.changing():
-            standing = self._catalog.with_problem(problem)
+            # $1,200 and $1200 are two problems to recall, but one to correct.
+            shape = shape_of(task.problem)
+            alike = self._catalog.with_shape(shape.key, -1) + self._catalog.corrections(shape.key)
+            standing = [entry for entry in alike if shape_of(entry.problem) == shape]
             wrong = [e for e in standing if not (e.answer and agree(e.answer, task.answer))]
             for entry in wrong:
                 self._catalog.supersede(entry)
@@ -196,7 +207,10 @@ class Library:
 
 
 def _rows(tasks: Tasks) -> list[Task | BadRow]:
-    return read_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else list(tasks)
+    rows = read_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else list(tasks)
+    if not all(isinstance(row, Task | BadRow) for row in rows):
+        raise InputError("Give tasks as a file, or as `Task` objects.")
+    return rows
 
 
 def _effort(options: EffortOptions) -> Effort:

@@ -7,8 +7,9 @@ or corrected entry takes with it all that rested on it.
 import itertools
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from budwood.library.answers import same_answer
@@ -18,6 +19,8 @@ from budwood.library.programs import Instrumented, Trial, Value, instrument, run
 from budwood.library.wording import shape_of
 
 MAX_INSTANCES = 200
+_ENTRIES_CONSIDERED = 5000
+_FIRST_CHECKS = 4
 MAX_NUMBERS = 64
 _PROGRAMS_TRIED = 6
 _MOST_BINDINGS = 256
@@ -43,16 +46,44 @@ def apply_method(catalog: Catalog, problem: str) -> Applied | None:
     shape = shape_of(problem)
     if not 0 < len(shape.numbers) <= MAX_NUMBERS:
         return None
+    entries = [e for e in catalog.with_shape(shape.key, _ENTRIES_CONSIDERED) if e.answer]
+    known = _nearest([(shape_of(entry.problem).numbers, entry) for entry in entries], shape.numbers)
     # Corrections count as instances, so one that a program contradicts suspends its method.
-    entries = catalog.with_shape(shape.key, MAX_INSTANCES) + catalog.corrections(shape.key)
-    instances = [(shape_of(e.problem).numbers, e.answer) for e in entries if e.answer is not None]
+    corrected = [
+        (shape_of(entry.problem).numbers, entry) for entry in catalog.corrections(shape.key)
+    ]
+    instances = [(numbers, entry.answer or "") for numbers, entry in corrected + known]
     if len({numbers for numbers, _ in instances}) < 2:
         return None
+    attempts = (_apply(entry, instances, shape.numbers) for entry in _distinct_programs(known))
+    fitting = [applied for applied in attempts if applied]
+    if any(not same_answer(applied.answer, fitting[0].answer) for applied in fitting[1:]):
+        return replace(fitting[0], doubt="two verified programs disagree on these numbers")
+    return min(fitting, key=lambda applied: bool(applied.doubt), default=None)
+
+
+def _nearest(known: list[tuple[Numbers, Entry]], asked: Numbers) -> list[tuple[Numbers, Entry]]:
+    """Where there are too many to check, those most like the question: they share its rules."""
+
+    def distance(instance: tuple[Numbers, Entry]) -> float:
+        pairs = zip(map(float, instance[0]), map(float, asked), strict=True)
+        return sum(abs(a - b) / (a + b) for a, b in pairs if a != b)
+
+    return known if len(known) <= MAX_INSTANCES else sorted(known, key=distance)[:MAX_INSTANCES]
+
+
+def _distinct_programs(known: list[tuple[Numbers, Entry]]) -> list[Entry]:
+    """One entry for each program, told apart by all but the problem's numbers."""
+    found: dict[str, Entry] = {}
     # Where an entry's numbers all differ, it is plainest which literal stands for which.
-    authors = [entry for entry in entries if entry.program and entry.answer is not None]
-    authors.sort(key=lambda entry: -len(set(shape_of(entry.problem).numbers)))
-    attempts = (_apply(entry, instances, shape.numbers) for entry in authors[:_PROGRAMS_TRIED])
-    return next(filter(None, attempts), None)
+    for numbers, entry in sorted(known, key=lambda instance: -len(set(instance[0]))):
+        masked = re.sub(
+            r"[0-9]{1,100}(?:\.[0-9]{1,100})?",
+            lambda number, numbers=numbers: "#" if Fraction(number[0]) in numbers else number[0],  # type: ignore[misc]
+            entry.program or "",
+        )
+        found.setdefault(masked, entry)
+    return list(found.values())[:_PROGRAMS_TRIED]
 
 
 def _apply(entry: Entry, instances: list[tuple[Numbers, str]], asked: Numbers) -> Applied | None:
@@ -62,21 +93,16 @@ def _apply(entry: Entry, instances: list[tuple[Numbers, str]], asked: Numbers) -
     own, seen = shape_of(entry.problem).numbers, [numbers for numbers, _ in instances]
     varied = {slot for slot in range(len(own)) if len({numbers[slot] for numbers in seen}) > 1}
     worked_out = _steady_results(own, seen, varied)
+    if re.search(r"%|per ?cent", entry.problem):
+        worked_out.discard(Fraction(100))
     bindings = [
         binding
-        for binding in _bindings(program.literals, own, varied)
-        if not _has_constant_in(worked_out, program.literals, binding)
+        for binding in _bindings(program, own, varied)
+        if not _has_constant_in(worked_out, program, binding)
     ]
-    if not bindings:
-        return None
-    jobs = [_bound(program, binding, numbers) for binding in bindings for numbers in (*seen, asked)]
-    trials = iter(run_trials(program, jobs))
-    fitting = []
-    for binding in bindings:
-        *checks, trial = itertools.islice(trials, len(seen) + 1)
-        known = (answer for _, answer in instances)
-        if all(t.answer and same_answer(t.answer, a) for t, a in zip(checks, known, strict=True)):
-            fitting.append((binding, checks, trial))
+    if len(bindings) > 1 and len(instances) > _FIRST_CHECKS:
+        bindings = [fit[0] for fit in _fitting(program, bindings, instances[:_FIRST_CHECKS], own)]
+    fitting = _fitting(program, bindings, instances, asked)
     if not fitting:
         return None
 
@@ -92,6 +118,23 @@ def _apply(entry: Entry, instances: list[tuple[Numbers, str]], asked: Numbers) -
     )
     text = program.with_values(_bound(program, binding, asked))
     return Applied(trial.answer, entry, text, len(set(seen)), next(doubts, None))
+
+
+def _fitting(
+    program: Instrumented,
+    bindings: list[Binding],
+    instances: list[tuple[Numbers, str]],
+    asked: Numbers,
+) -> list[tuple[Binding, list[Trial], Trial]]:
+    """The bindings that reproduce every instance, with those runs and the run on `asked`."""
+    inputs, answers = [*(numbers for numbers, _ in instances), asked], [a for _, a in instances]
+    jobs = [_bound(program, binding, numbers) for binding in bindings for numbers in inputs]
+    trials, fitting = iter(run_trials(program, jobs) if jobs else ()), []
+    for binding in bindings:
+        *checks, trial = itertools.islice(trials, len(inputs))
+        if all(t.answer and same_answer(t.answer, a) for t, a in zip(checks, answers, strict=True)):
+            fitting.append((binding, checks, trial))
+    return fitting
 
 
 def _doubts(
@@ -117,12 +160,12 @@ def _doubts(
     if trial.answer is None or not same_answer(trial.answer, answer):
         yield "the verified instances leave open which number is which"
     if trial.path not in {check.path for check in checks}:
-        yield "the run took a branch, remainder or sign that no verified instance took"
+        yield "the run took a branch, look-up, rounding or sign that no verified instance took"
 
 
-def _bindings(literals: Sequence[Value], own: Numbers, varied: set[int]) -> list[Binding]:
+def _bindings(program: Instrumented, own: Numbers, varied: set[int]) -> list[Binding]:
     """Every way to read the literals. None if there are too many to try them all."""
-    values = [_as_number(literal) for literal in literals]
+    values = _numbers_in(program)
     choices: list[Sequence[int | None]] = []
     for at, value in enumerate(values):
         slots: list[int | None] = [slot for slot, number in enumerate(own) if number == value]
@@ -171,9 +214,14 @@ def _steady_results(own: Numbers, seen: list[Numbers], varied: set[int]) -> set[
     return results - {0, 1}
 
 
-def _has_constant_in(values: set[Fraction], literals: Sequence[Value], binding: Binding) -> bool:
-    pairs = zip(literals, binding, strict=True)
-    return any(slot is None and _as_number(literal) in values for literal, slot in pairs)
+def _has_constant_in(values: set[Fraction], program: Instrumented, binding: Binding) -> bool:
+    pairs = zip(_numbers_in(program), binding, strict=True)
+    return any(slot is None and number in values for number, slot in pairs)
+
+
+def _numbers_in(program: Instrumented) -> list[Fraction | None]:
+    literals = enumerate(program.literals)
+    return [None if at in program.settings else _as_number(literal) for at, literal in literals]
 
 
 def _bound(program: Instrumented, binding: Binding, numbers: Numbers) -> list[Value]:

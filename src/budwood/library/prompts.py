@@ -1,6 +1,7 @@
 """What a model is told, and how its program is read from its reply."""
 
 import re
+import textwrap
 
 from budwood.graft.request import Message
 from budwood.library.entry import Entry
@@ -11,7 +12,7 @@ RECITAL_START = "The answer is"
 
 _FOR_ANSWER = "Solve each problem with a short Python program that prints the answer."
 _FOR_CODE = "Write the Python code that each task asks for, with no tests and no explanation."
-_BLOCK = re.compile(r"^```[ \t]*\w*[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_BLOCK = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL | re.MULTILINE)
 
 # Without one example of the form, small models write programs that wait for input.
 _FIXED_ANSWER_EXAMPLE = (
@@ -70,10 +71,10 @@ def recital(entry: Entry, problem: str) -> tuple[Message, ...]:
 
 
 def program_in(reply: str) -> str:
-    """The first block of code after any thinking, or all of a reply that has none."""
-    reply = reply.rpartition("</think>")[2]
-    block = _BLOCK.search(f"{reply}\n{FENCE}")
-    return (block[1] if block else reply).strip("\n").rstrip()
+    """The first block of Python after any thinking, or all of a reply that has no block."""
+    reply = reply.rpartition("</think>")[2].replace("\r\n", "\n")
+    blocks = sorted(_BLOCK.findall(reply), key=lambda block: not block[0].lower().startswith("py"))
+    return textwrap.dedent(blocks[0][1] if blocks else reply).strip("\n").rstrip()
 
 
 def _fenced(program: str) -> Message:

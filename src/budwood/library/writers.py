@@ -150,12 +150,9 @@ class LocalWriter:
 
     def _note_blocks(self, entry: Entry, prompt: Prompt) -> list[bytes]:
         """Before they are made, so that removing the entry finds them even after a crash."""
-        shared = self._runner.block_keys(
-            before_question(replace(prompt, messages=prompt.messages[:1]))
+        instruction, example = (
+            before_question(replace(prompt, messages=prompt.messages[:n])) for n in (1, 3)
         )
-        own = self._runner.block_keys(
-            before_question(replace(prompt, messages=prompt.messages[:3]))
-        )
-        keys = [key for key in own if key not in shared]
+        keys = self._runner.keys_added(instruction, example)
         self._catalog.note_blocks(entry, keys)
         return keys

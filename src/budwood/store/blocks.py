@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+import os
 import sqlite3
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,6 +42,10 @@ class BlockStore:
         with _tolerating():
             self._shelf.index()
 
+    def holds(self, link: Link) -> bool:
+        """Whether its file is there. Only `get` checks the content."""
+        return os.path.lexists(self._shelf.path(link.key))
+
     def get(self, link: Link) -> memoryview | Absent:
         """Checked state, valid until the next call."""
         try:
@@ -60,9 +65,9 @@ class BlockStore:
         return Absent("damaged")
 
     def put(
-        self, link: Link, state: memoryview, parts: Mapping[str, str], keep: Container[bytes]
+        self, link: Link, state: memoryview, parts: Mapping[str, str], keep: Callable[[bytes], bool]
     ) -> bool:
-        """Deposit a block, evicting any but those in `keep`. False, with a warning, on failure."""
+        """Deposit a block, evicting any but those to `keep`. False, with a warning, on failure."""
         header = block.header(link, state)
 
         def deposit(index: Index) -> None:

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from budwood.errors import InputError
+from budwood.errors import BudwoodError, InputError
 
 WAIT_S = 20.0
 
@@ -18,6 +19,60 @@ class NewerFormatError(InputError):
             f"{path} is from a newer Budwood (format {found}; this one reads {known}). "
             "Upgrade Budwood, or set BUDWOOD_HOME to another folder."
         )
+
+
+class UserData:
+    """A database that is never rebuilt or deleted, as nothing else holds what it does.
+
+    It is opened on first use, and serves one thread at a time.
+    """
+
+    def __init__(
+        self, path: Path, schema: Sequence[str], version: int, prepare: Callable[[], None]
+    ) -> None:
+        self._path = path
+        self._schema = schema
+        self._version = version
+        self._prepare = prepare
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock:
+                if self._connection is None:
+                    self._prepare()
+                    self._connection = connect(self._path, self._schema, self._version)
+                    self._connection.execute("PRAGMA secure_delete = ON")
+                yield self._connection
+        except (OSError, sqlite3.Error) as error:
+            fix = "Check the folder's permissions and free space."
+            if is_corrupt(error):
+                fix = "Restore it from a backup, or move it away to start without what it held."
+            raise BudwoodError(f"{self._path} cannot be used ({error}). {fix}") from error
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        """All changes inside happen together, or not at all."""
+        with (
+            self.reading() as data,
+            contextlib.nullcontext() if data.in_transaction else transaction(data),
+        ):
+            yield data
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """All reads inside see one state, whatever other processes write."""
+        with self.reading() as data, data:
+            data.execute("BEGIN")
+            yield data
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
 
 
 def connect(
@@ -60,14 +115,6 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 def is_corrupt(error: BaseException) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-def explain(path: Path, error: BaseException) -> str:
-    """For a database of the user's own data, which is never rebuilt or deleted."""
-    fix = "Check the folder's permissions and free space."
-    if is_corrupt(error):
-        fix = "Restore it from a backup, or move it away to start without what it held."
-    return f"{path} cannot be used ({error}). {fix}"
 
 
 def _version(connection: sqlite3.Connection) -> int:

@@ -3,22 +3,20 @@
 Unlike blocks and their index, none of this can be worked out again.
 """
 
-import contextlib
 import json
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from budwood.errors import BudwoodError, InputError
+from budwood.errors import InputError
 from budwood.files import make_private_folder, write_atomically
 from budwood.store import database
 
 FORMAT = 1
 DEFAULT_LIMIT = 10_000_000_000
 MAX_LIMIT = 10**18
-MAX_PIN_NAME = 200
+MAX_NAME = 200
 
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL)",
@@ -41,7 +39,10 @@ class Home:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._connection: sqlite3.Connection | None = None
+        self._settings = self.user_data("settings", _SCHEMA)
+
+    def user_data(self, name: str, schema: Sequence[str]) -> database.UserData:
+        return database.UserData(self.folder / f"{name}.sqlite", schema, FORMAT, self.prepare)
 
     def check_format(self) -> None:
         try:
@@ -58,27 +59,26 @@ class Home:
             write_atomically(self.folder / "format", [b"%d\n" % FORMAT])
 
     def limit(self) -> int:
-        with self._open() as data:
+        with self._settings.reading() as data:
             row = data.execute("SELECT value FROM settings WHERE name = 'limit'").fetchone()
         return int(row[0]) if row else DEFAULT_LIMIT
 
     def set_limit(self, size: int) -> None:
         if not 0 <= size <= MAX_LIMIT:
             raise InputError(f"The limit must be from 0 to {MAX_LIMIT:,} bytes, not {size:,}.")
-        with self._open() as data:
+        with self._settings.changing() as data:
             data.execute("REPLACE INTO settings VALUES ('limit', ?)", (size,))
 
     def find_pin(self, name: str) -> tuple[Pin, list[bytes]] | None:
-        if not (0 < len(name) <= MAX_PIN_NAME and name.isprintable()):
-            raise InputError(f"A pin's name needs 1 to {MAX_PIN_NAME} printable characters.")
-        with self._open() as data:
+        check_name("pin", name)
+        with self._settings.reading() as data:
             row = data.execute("SELECT recipe, tokens FROM pins WHERE name = ?", (name,)).fetchone()
             keys = [key for (key,) in data.execute("SELECT key FROM pinned WHERE pin = ?", (name,))]
         return (Pin(name, json.loads(row[0]), row[1]), keys) if row else None
 
     def pin(self, pin: Pin, keys: list[bytes]) -> None:
         """Replaces a pin of the same name."""
-        with self._open() as data, database.transaction(data):
+        with self._settings.changing() as data:
             row = (pin.name, json.dumps(pin.recipe), pin.tokens)
             data.execute("REPLACE INTO pins VALUES (?, ?, ?)", row)
             data.execute("DELETE FROM pinned WHERE pin = ?", (pin.name,))
@@ -87,35 +87,28 @@ class Home:
     def unpin(self, name: str) -> None:
         if name not in self.pin_names():
             raise InputError(f"There is no pin {name!r}. `budwood store stats` lists the pins.")
-        with self._open() as data, database.transaction(data):
+        with self._settings.changing() as data:
             data.execute("DELETE FROM pins WHERE name = ?", (name,))
             data.execute("DELETE FROM pinned WHERE pin = ?", (name,))
 
     def pin_names(self) -> list[str]:
-        with self._open() as data:
+        with self._settings.reading() as data:
             return [name for (name,) in data.execute("SELECT name FROM pins ORDER BY name")]
 
     def pins(self) -> list[Pin]:
-        with self._open() as data:
+        with self._settings.reading() as data:
             rows = data.execute("SELECT name, recipe, tokens FROM pins ORDER BY name")
             return [Pin(name, json.loads(recipe), tokens) for name, recipe, tokens in rows]
 
     def is_pinned(self, key: bytes) -> bool:
-        with self._open() as data:
+        with self._settings.reading() as data:
             return bool(data.execute("SELECT 1 FROM pinned WHERE key = ?", (key,)).fetchone())
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        self._settings.close()
 
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        path = self.folder / "settings.sqlite"
-        try:
-            if self._connection is None:
-                self.prepare()
-                self._connection = database.connect(path, _SCHEMA, FORMAT)
-            yield self._connection
-        except (OSError, sqlite3.Error) as error:
-            raise BudwoodError(database.explain(path, error)) from error
+
+def check_name(kind: str, name: str) -> str:
+    if not (0 < len(name) <= MAX_NAME and name.isprintable()):
+        raise InputError(f"A {kind}'s name needs 1 to {MAX_NAME} printable characters.")
+    return name

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import shutil
 import sqlite3
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from budwood.store.index import SCHEMA, Index
 
 _log = logging.getLogger("budwood")
 _Result = TypeVar("_Result")
+Keep = Callable[[bytes], bool]
 
 # A cache must not be what fills the disk.
 _FREE_BYTES_KEPT = 500_000_000
@@ -80,7 +81,7 @@ class Shelf:
                 index.mark_swept()
         return result
 
-    def free_disk_for(self, size: int, keep: Container[bytes]) -> None:
+    def free_disk_for(self, size: int, keep: Keep) -> None:
         """On a nearly full disk, old blocks make way for a new one even under the limit."""
 
         def evict(index: Index) -> None:
@@ -99,10 +100,10 @@ class Shelf:
         write_atomically(path, [header, state], through=self.incoming)
         index.add(link, link.file_size(len(state)))
 
-    def evict_to(self, index: Index, size: int, keep: Container[bytes] = ()) -> bool:
-        """False if what is pinned or in `keep` is larger than `size`."""
+    def evict_to(self, index: Index, size: int, keep: Keep = lambda _: False) -> bool:
+        """False if what is pinned or to `keep` is larger than `size`."""
         while index.totals()[2] > size:
-            spare = (k for k in index.leaves() if k not in keep and not self.home.is_pinned(k))
+            spare = (k for k in index.leaves() if not keep(k) and not self.home.is_pinned(k))
             if (victim := next(spare, None)) is None:
                 return False
             index.evict(victim)

@@ -12,14 +12,15 @@ from budwood.library.programs.instrument import Instrumented, Value, instrument
 __all__ = ["Instrumented", "Trial", "Value", "instrument", "run_trials"]
 
 _SECONDS_A_TRIAL = sandbox.Limits().seconds
-_LIMITS = sandbox.Limits(seconds=30)
+_LIMITS = sandbox.Limits(seconds=30, output_bytes=8_000_000)
 
 
 @dataclass(frozen=True)
 class Trial:
     answer: str | None
     """`None` if the run failed or printed nothing."""
-    path: frozenset[str]
+    path: str
+    """A digest of its decisions."""
 
 
 def run_trials(
@@ -32,10 +33,10 @@ def run_trials(
     arguments = (program.source, [list(job) for job in jobs], _SECONDS_A_TRIAL, unlike)
     outcome = sandbox.run(_driver(), f"__result__ = run_all(*{arguments!r})", limits=_LIMITS)
     try:
-        trials = [Trial(printed_answer(line), frozenset(path)) for line, path in outcome.result]
+        trials = [Trial(printed_answer(line), str(path)) for line, path in outcome.result]
     except (TypeError, ValueError, AttributeError):
         trials = []
-    return (trials + [Trial(None, frozenset())] * len(jobs))[: len(jobs)]
+    return (trials + [Trial(None, "")] * len(jobs))[: len(jobs)]
 
 
 @functools.cache

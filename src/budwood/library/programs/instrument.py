@@ -7,6 +7,7 @@ import ast
 import copy
 import itertools
 import math
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ from typing import Any
 Value = int | float | str
 
 _OPERATORS = {ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Sub: "sub"}
-_DECIDING_CALLS = {"min", "max", "abs", "int", "round", "floor", "ceil", "trunc", "divmod"}
+_DECIDING_CALLS = {
+    *("min", "max", "abs", "divmod", "get", "index", "bisect", "bisect_left", "bisect_right"),
+    *("int", "round", "floor", "ceil", "trunc", "format", "quantize"),
+}
 _TEXT_CALLS = {"print", "str", "int", "float"}
 
 
@@ -25,6 +29,8 @@ class Instrumented:
     literals: tuple[Value, ...]
     computes: bool
     """False if it only names values and prints them."""
+    settings: frozenset[int]
+    """The literals that only say how many digits to round to."""
     original: str
     spans: tuple[tuple[int, int], ...]
     """Where each literal lies in the original's UTF-8 bytes."""
@@ -49,12 +55,13 @@ def instrument(program: str) -> Instrumented | None:
         source = ast.unparse(ast.fix_missing_locations(rewriter.visit(tree)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+    settings = frozenset(at for at, node in enumerate(rewriter.nodes) if node in rewriter.digits)
     lines = [0, 0, *itertools.accumulate(map(len, program.encode().splitlines(keepends=True)))]
     spans = tuple(
         (lines[n.lineno] + n.col_offset, lines[n.end_lineno or 0] + (n.end_col_offset or 0))
         for n in rewriter.nodes
     )
-    return Instrumented(source, tuple(rewriter.literals), computes, program, spans)
+    return Instrumented(source, tuple(rewriter.literals), computes, settings, program, spans)
 
 
 def _computes(node: ast.AST) -> bool:
@@ -74,6 +81,7 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self) -> None:
         self.literals: list[Value] = []
         self.nodes: list[ast.Constant] = []
+        self.digits: set[ast.AST] = set()
         self._sites = 0
 
     def _hook(self, name: str, *arguments: ast.expr) -> ast.Call:
@@ -95,6 +103,9 @@ class _Rewriter(ast.NodeTransformer):
         for part in node.values:
             if isinstance(part, ast.FormattedValue):
                 part.value = self.visit(part.value)
+                spec = ast.unparse(part.format_spec) if part.format_spec else ""
+                if digits := re.search(r"\.([0-9]{1,2})f", spec):
+                    part.value = self._hook("_bw_shown", part.value, ast.Constant(int(digits[1])))
         return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
@@ -123,7 +134,24 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
+        # To equal a threshold is a case of its own: it is where > and >= differ.
+        self._sites += 1
+        operands: list[ast.expr] = [
+            ast.Call(
+                ast.Name("_bw_compared", ast.Load()),
+                [ast.Constant(self._sites), ast.Constant(at), operand],
+                [],
+            )
+            for at, operand in enumerate([node.left, *node.comparators])
+        ]
+        node.left, *node.comparators = operands
         return self._hook("_bw_branch", node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if not any(isinstance(part, ast.Slice | ast.Starred) for part in ast.walk(node.slice)):
+            node.slice = self._hook("_bw_key", node.slice)
+        return node
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
         self.generic_visit(node)
@@ -145,6 +173,9 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if _called(node) in ("round", "quantize"):
+            for argument in (*node.args[_called(node) == "round" :], *node.keywords):
+                self.digits.update(ast.walk(argument))
         self.generic_visit(node)
         if (name := _called(node)) in _DECIDING_CALLS:
             node.func = self._hook("_bw_deciding", ast.Constant(name), node.func)

@@ -1,0 +1,157 @@
+"""`add`, `docs`, `search` and `ask`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from budwood import Budwood, BudwoodError, InputError, Source, WarmPlan
+from budwood.cli.options import AskFlags, Collection, Json, ModelFlags, with_groups
+from budwood.cli.output import note, one_line, print_json, print_table, savings
+from budwood.documents.collection import DEFAULT_RESULTS
+from budwood.sizes import format_size
+from budwood.text import read_text
+
+app = Typer(help="List and remove documents.")
+
+Questions = Annotated[Path | None, Option(readable=False, help="A file with one on each line.")]
+
+
+@with_groups
+def add(
+    paths: Annotated[
+        list[str], Argument(help="Text, Markdown, code, HTML, PDF, Word; or folders.")
+    ],
+    *,
+    warm: Annotated[bool, Option("--warm", help="Make the collection's KV blocks now.")] = False,
+    collection: Collection = "default",
+    model: ModelFlags,
+    json: Json = False,
+) -> None:
+    """Keep documents to search and ask. Run it again to take in changes."""
+    with model.open() as budwood:
+
+        def tell(plan: WarmPlan) -> None:
+            store = budwood.store.stats()
+            note(
+                f"{plan.cold_pages:,} of {plan.pages:,} pages are not stored: {plan.cold_tokens:,} "
+                f"tokens, which need {format_size(plan.bytes_needed)}. "
+                f"The store holds {format_size(store.bytes)} of {format_size(store.limit)}."
+            )
+
+        documents = budwood.documents(collection)
+        added = documents.add(*paths)
+        if not json:
+            print(
+                f"{added.added:,} added, {added.changed:,} changed, {added.unchanged:,} unchanged, "
+                f"{added.removed:,} removed, {len(added.skipped):,} skipped; "
+                f"{added.new_pages:,} new pages.",
+                flush=True,
+            )
+        left = documents.warm(tell) if warm else None
+    if json:
+        print_json(vars(added) | {"left_to_warm": left})
+    if added.skipped and not (added.added or added.changed or added.unchanged):
+        raise InputError("Nothing could be read, for the reasons above.")
+    if left and left.cold_pages:
+        raise BudwoodError(
+            f"{left.cold_pages:,} pages are not stored, and need {format_size(left.bytes_needed)} "
+            "more. They can be asked all the same. Make room and run this again to store them."
+        )
+
+
+def search(
+    query: Annotated[str | None, Argument()] = None,
+    questions: Questions = None,
+    results: Annotated[int, Option(help="The most pages to show.")] = DEFAULT_RESULTS,
+    collection: Collection = "default",
+    json: Json = False,
+) -> None:
+    """Find pages, with no model."""
+    with Budwood() as budwood:
+        documents = budwood.documents(collection)
+        for asked in _asked(query, questions):
+            sources = documents.search(asked, results=results)
+            if json:
+                print_json({"question": asked, "sources": sources})
+                continue
+            if questions:
+                print(one_line(f"? {asked}"))
+            for source in sources:
+                print(_citation(source), source.text, "", sep="\n")
+            if not sources:
+                _explain_nothing(budwood, collection)
+
+
+@with_groups
+def ask(
+    question: Annotated[str | None, Argument()] = None,
+    *,
+    questions: Questions = None,
+    collection: Collection = "default",
+    model: ModelFlags,
+    flags: AskFlags,
+    json: Json = False,
+) -> None:
+    """Answer from the documents, and name the source."""
+    with model.open() as budwood:
+        documents = budwood.documents(collection)
+        for asked in _asked(question, questions):
+            if questions and not json:
+                print(one_line(f"? {asked}"))
+            answer = documents.ask(asked, on_text=None if json else _print_piece, **vars(flags))
+            if json:
+                print_json({"question": asked} | vars(answer))
+            else:
+                label = "Looked in" if answer.declined else "Source"
+                print(
+                    "", *(f"{label}: {_citation(s)}" for s in answer.sources), sep="\n", flush=True
+                )
+            note(savings(answer)) if answer.sources else _explain_nothing(budwood, collection)
+
+
+@app.command("list")
+def list_(collection: Collection = "default", json: Json = False) -> None:
+    """Show the documents."""
+    with Budwood() as budwood:
+        found = budwood.documents(collection).list()
+        if json:
+            print_json(found)
+        elif found:
+            print_table((document.path, f"{document.pages:,} pages") for document in found)
+        else:
+            _explain_nothing(budwood, collection)
+
+
+@app.command()
+def rm(paths: list[str], collection: Collection = "default", json: Json = False) -> None:
+    """Remove documents, or all under a folder, with their index and blocks. Files stay."""
+    with Budwood() as budwood:
+        removed = [one for path in paths for one in budwood.documents(collection).remove(path)]
+    print_json(removed) if json else print_table(("Removed", one.path) for one in removed)
+
+
+def _asked(one: str | None, file: Path | None) -> Sequence[str]:
+    if (one is None) == (file is None):
+        raise InputError("Give a question, or --questions FILE.")
+    if file is None:
+        return [one or ""]
+    if lines := [line.strip() for line in read_text(file).split("\n") if line.strip()]:
+        return lines
+    raise InputError(f"{file} is empty. Put one question on each line.")
+
+
+def _citation(source: Source) -> str:
+    return one_line(f"{source.path}, {source.location}")
+
+
+def _print_piece(text: str) -> None:
+    print(text, end="", flush=True)
+
+
+def _explain_nothing(budwood: Budwood, collection: str) -> None:
+    if budwood.documents(collection).list():
+        note("No page holds enough of those words. Try others.")
+    else:
+        note(f"The collection {collection!r} is empty. Fill it with `budwood add PATH`.")

@@ -1,0 +1,1 @@
+"""Files to pages to cited answers; and skills, the manuals that a model follows."""

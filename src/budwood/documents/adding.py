@@ -1,0 +1,108 @@
+"""Bringing files and folders into a collection, and keeping it in step with them."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from budwood.documents.archive import Archive, Change
+from budwood.documents.pages import Page, pages_of
+from budwood.documents.readers import read_document
+from budwood.errors import InputError
+from budwood.files import settled_stamp
+from budwood.progress import OnProgress, Progress
+
+_log = logging.getLogger("budwood")
+_NOT_DOCUMENTS = {"node_modules", "__pycache__", "site-packages"}
+
+
+@dataclass
+class Added:
+    """Counts of files, and then of pages."""
+
+    added: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    new_pages: int = 0
+    removed_pages: int = 0
+    skipped: list[str] = field(default_factory=list)
+    """For each file that could not be read, a line with its name and why."""
+
+
+def add(
+    archive: Archive,
+    paths: Sequence[Path],
+    apply: Callable[[Change], None],
+    on_progress: OnProgress,
+) -> Added:
+    """Each file goes in whole or not at all, so an interrupted run can just be started again."""
+    for path in paths:
+        if not os.path.lexists(path):
+            raise InputError(f"{path} does not exist. Check the path.")
+    report = Added()
+
+    def skip(reason: str) -> None:
+        report.skipped.append(reason)
+        _log.warning(f"Skipped: {reason}")
+
+    def put(name: str, stamp: str, pages: list[Page]) -> bool:
+        apply(change := archive.put(name, stamp, pages))
+        report.new_pages += change.new_pages
+        report.removed_pages += change.removed_pages
+        return bool(change.new_pages or change.removed_pages)
+
+    files = list(dict.fromkeys(file for path in paths for file in _files_in(path, skip)))
+    for done, file in enumerate(files):
+        on_progress(Progress("Adding", done, len(files), "items"))
+        try:
+            if not str(file).isprintable():
+                raise InputError(f"{str(file)!a} has a name that is not plain text. Rename it.")
+            # Before reading, so that a change meanwhile shows next time.
+            stamp, known = str(settled_stamp(file) or ""), archive.stamp(str(file))
+            if stamp and stamp == known:
+                report.unchanged += 1
+                continue
+            pages = list(pages_of(read_document(file)))
+        except (InputError, OSError) as error:
+            kept = str(file).isprintable() and archive.stamp(str(file)) is not None
+            skip(f"{error}" + " Its earlier text is kept." * kept)
+            continue
+        differs = put(str(file), stamp, pages)
+        report.added += known is None
+        report.changed += known is not None and differs
+        report.unchanged += known is not None and not differs
+    on_progress(Progress("Adding", len(files), len(files), "items"))
+
+    for document in archive.documents():
+        file = Path(document.path)
+        if any(file.is_relative_to(path) for path in paths) and _is_gone(file):
+            put(document.path, "", [])
+            report.removed += 1
+    return report
+
+
+def _files_in(path: Path, skip: Callable[[str], None]) -> Iterator[Path]:
+    """Links inside a folder are not followed: they may lead to what was never meant to be added."""
+    if not path.is_dir():
+        yield path
+        return
+    for folder, folders, names in os.walk(path, onerror=lambda error: skip(f"{error}.")):
+        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _NOT_DOCUMENTS)
+        for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+            if file.is_symlink():
+                skip(f"{file} is a link. Name it by itself to add it.")
+            else:
+                yield file
+
+
+def _is_gone(file: Path) -> bool:
+    """Not merely out of reach, as under a folder that cannot be read just now."""
+    try:
+        file.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except OSError:
+        pass
+    return False

@@ -1,0 +1,184 @@
+"""One collection's documents, pages and skills, in SQLite. They are never evicted."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from budwood.documents.pages import Page
+from budwood.search.keywords import Hit, KeywordIndex
+from budwood.store import Home
+from budwood.store.home import check_name
+
+_SCHEMA = (
+    "CREATE TABLE collections (id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL)",
+    """CREATE TABLE documents (
+        id INTEGER PRIMARY KEY, collection INTEGER NOT NULL, path TEXT NOT NULL,
+        stamp TEXT NOT NULL, pages INTEGER NOT NULL, characters INTEGER NOT NULL,
+        UNIQUE (collection, path)
+    )""",
+    """CREATE TABLE pages (
+        id INTEGER PRIMARY KEY, document INTEGER NOT NULL, position INTEGER NOT NULL,
+        digest BLOB NOT NULL, location TEXT NOT NULL, heading TEXT NOT NULL, text TEXT NOT NULL
+    )""",
+    "CREATE INDEX pages_by_document ON pages (document, position)",
+    "CREATE INDEX pages_by_digest ON pages (digest)",
+    """CREATE TABLE skills (
+        collection INTEGER NOT NULL, name TEXT NOT NULL, description TEXT NOT NULL,
+        path TEXT NOT NULL, text TEXT NOT NULL, digest BLOB NOT NULL, PRIMARY KEY (collection, name)
+    )""",
+    "CREATE TABLE text_blocks (digest BLOB, key BLOB, PRIMARY KEY (digest, key)) WITHOUT ROWID",
+)
+_OURS = "collection = (SELECT id FROM collections WHERE name = ?)"
+_PAGES_AT_A_TIME = 500
+
+
+@dataclass(frozen=True)
+class Document:
+    path: str
+    pages: int
+    characters: int
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    location: str
+    """Such as `lines 10-25`, `page 3` or `paragraphs 4-9`."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Change:
+    new_pages: int
+    removed_pages: int
+    unused_blocks: list[bytes]
+    """The keys of blocks whose text is now in no collection."""
+
+
+class Archive:
+    def __init__(self, home: Home, collection: str) -> None:
+        self.collection = check_name("collection", collection)
+        self._data = home.user_data("documents", _SCHEMA)
+
+    def documents(self) -> list[Document]:
+        query = f"SELECT path, pages, characters FROM documents WHERE {_OURS} ORDER BY path"
+        with self._data.reading() as data:
+            return [Document(*row) for row in data.execute(query, (self.collection,))]
+
+    def stamp(self, path: str) -> str | None:
+        query = f"SELECT stamp FROM documents WHERE {_OURS} AND path = ?"
+        with self._data.reading() as data:
+            row = data.execute(query, (self.collection, path)).fetchone()
+        return str(row[0]) if row else None
+
+    def put(self, path: str, stamp: str, pages: list[Page]) -> Change:
+        """Make the document these pages, touching only those that differ. No pages removes it."""
+        with self._data.changing() as data:
+            number = self._number(data)
+            index = KeywordIndex(data, number)
+            ((document,),) = data.execute(
+                """INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4, ?5)
+                ON CONFLICT (collection, path) DO UPDATE SET stamp = ?3, pages = ?4, characters = ?5
+                RETURNING id""",
+                (number, path, stamp, len(pages), sum(len(page.text) for page in pages)),
+            ).fetchall()
+            old: dict[tuple[bytes, str], list[int]] = {}
+            query = "SELECT id, digest, heading FROM pages WHERE document = ?"
+            for row, digest, heading in data.execute(query, (document,)):
+                old.setdefault((digest, heading), []).append(row)
+            new_pages = 0
+            for position, page in enumerate(pages):
+                digest = _digest(page.text)
+                if same := old.get((digest, page.heading)):
+                    query = "UPDATE pages SET position = ?, location = ? WHERE id = ?"
+                    data.execute(query, (position, page.location, same.pop()))
+                    continue
+                values = (document, position, digest, page.location, page.heading, page.text)
+                added = data.execute("INSERT INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
+                index.add(added.lastrowid or 0, f"{page.heading}\n{page.text}")
+                new_pages += 1
+            gone = [(row, digest) for (digest, _), rows in old.items() for row in rows]
+            for row, _ in gone:
+                data.execute("DELETE FROM pages WHERE id = ?", (row,))
+                index.remove(row)
+            if not pages:
+                data.execute("DELETE FROM documents WHERE id = ?", (document,))
+            return Change(new_pages, len(gone), _release(data, (digest for _, digest in gone)))
+
+    def page_texts(self) -> Iterator[str]:
+        """A few at a time, so that memory does not grow with the collection."""
+        query = f"""SELECT pages.id, text FROM pages CROSS JOIN documents ON documents.id = document
+            WHERE {_OURS} AND pages.id > ? ORDER BY pages.id LIMIT {_PAGES_AT_A_TIME}"""
+        last = 0
+        while True:
+            with self._data.reading() as data:
+                rows = data.execute(query, (self.collection, last)).fetchall()
+            if not rows:
+                return
+            last = rows[-1][0]
+            yield from (text for _, text in rows)
+
+    def search(self, query: str) -> list[tuple[Hit, Source]]:
+        counting = f"SELECT collection, total(pages) FROM documents WHERE {_OURS}"
+        fetching = """SELECT path, location, text FROM pages
+            JOIN documents ON documents.id = document WHERE pages.id = ?"""
+        with self._data.snapshot() as data:
+            number, total = data.execute(counting, (self.collection,)).fetchone()
+            hits = KeywordIndex(data, number).search(query, int(total)) if total else []
+            return [(hit, Source(*data.execute(fetching, (hit.row,)).fetchone())) for hit in hits]
+
+    def skills(self) -> list[Skill]:
+        query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"
+        with self._data.reading() as data:
+            return [Skill(*row) for row in data.execute(query, (self.collection,))]
+
+    def put_skill(self, name: str, skill: Skill | None) -> list[bytes]:
+        """Replace or remove a skill. Returns the keys of blocks that are no longer needed."""
+        with self._data.changing() as data:
+            number = self._number(data)
+            query = "DELETE FROM skills WHERE collection = ? AND name = ? RETURNING digest"
+            gone = [digest for (digest,) in data.execute(query, (number, name)).fetchall()]
+            if skill:
+                row = (number, name, skill.description, skill.path, skill.text, _digest(skill.text))
+                data.execute("INSERT INTO skills VALUES (?, ?, ?, ?, ?, ?)", row)
+            return _release(data, gone)
+
+    def note_blocks(self, text: str, keys: list[bytes]) -> None:
+        digest = _digest(text)
+        with self._data.reading() as data:
+            rows = data.execute("SELECT key FROM text_blocks WHERE digest = ?", (digest,))
+            unknown = set(keys) - {key for (key,) in rows}
+        if unknown:
+            with self._data.changing() as data:
+                query = "INSERT OR IGNORE INTO text_blocks VALUES (?, ?)"
+                data.executemany(query, ((digest, key) for key in unknown))
+
+    def close(self) -> None:
+        self._data.close()
+
+    def _number(self, data: sqlite3.Connection) -> int:
+        query = "INSERT OR IGNORE INTO collections VALUES (NULL, ?) RETURNING id"
+        for (number,) in data.execute(query, (self.collection,)).fetchall():
+            KeywordIndex(data, number).create()
+        query = "SELECT id FROM collections WHERE name = ?"
+        return int(data.execute(query, (self.collection,)).fetchone()[0])
+
+
+def _release(data: sqlite3.Connection, digests: Iterable[bytes]) -> list[bytes]:
+    query = """DELETE FROM text_blocks WHERE digest = ?1
+        AND NOT EXISTS (SELECT 1 FROM pages WHERE digest = ?1)
+        AND NOT EXISTS (SELECT 1 FROM skills WHERE digest = ?1) RETURNING key"""
+    return [key for digest in digests for (key,) in data.execute(query, (digest,)).fetchall()]
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()

@@ -1,0 +1,60 @@
+"""Choosing the pages for a question, and what the model is told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from budwood.documents.archive import Source
+from budwood.graft.request import Answer, Message, Prompt
+from budwood.search.keywords import Hit
+
+DEFAULT_PAGES = 2
+NOT_FOUND = "The documents do not say."
+
+_INSTRUCTION = (
+    "Answer the question briefly, using only the text between the file tags. "
+    f'If the answer is not there, reply "{NOT_FOUND}"'
+)
+# Shares of the question's weight, chosen on the benchmark's tuning split.
+LEAST_COVERAGE = 0.3
+_LEAST_NEW_COVERAGE = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cited(Answer):
+    sources: list[Source]
+    """The pages that the model read, best first."""
+    declined: bool
+    """Nothing fitted, or the model said that the pages do not hold the answer."""
+
+
+def choose(found: list[tuple[Hit, Source]], most: int) -> list[Source]:
+    """The best page, and more while one holds a good part of what the others lack."""
+    if not found:
+        return []
+    (first, source), *others = found
+    chosen, covered = [source], dict(first.matched)
+
+    def news(pair: tuple[Hit, Source]) -> float:
+        return sum(share for word, share in pair[0].matched.items() if word not in covered)
+
+    while (
+        len(chosen) < most and others and news(best := max(others, key=news)) >= _LEAST_NEW_COVERAGE
+    ):
+        chosen.append(best[1])
+        covered |= best[0].matched
+    return chosen if first.coverage >= LEAST_COVERAGE else []
+
+
+def prompt_for(pages: Sequence[str], question: str = "?", *, think: bool = False) -> Prompt:
+    """With no path or line number in it, a page's blocks outlast a move, or an edit above it."""
+    messages = (Message("system", _INSTRUCTION), Message("user", question, tuple(pages)))
+    return Prompt(messages, think=think)
+
+
+def declines(reply: str) -> bool:
+    return (
+        reply.rpartition("</think>")[2]
+        .strip(' \n"')
+        .casefold()
+        .startswith(NOT_FOUND[:-1].casefold())
+    )

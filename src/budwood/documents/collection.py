@@ -1,0 +1,155 @@
+"""One collection of documents, as users hold it."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from budwood.documents import adding, asking
+from budwood.documents.adding import Added
+from budwood.documents.archive import Archive, Change, Document, Source
+from budwood.documents.asking import DEFAULT_PAGES, NOT_FOUND, Cited
+from budwood.errors import InputError
+from budwood.graft.request import PromptTooLongError, Sampling, Timings, Usage
+from budwood.graft.runner import Runner
+from budwood.paths import as_path
+from budwood.progress import OnProgress, Progress
+from budwood.text import well_formed
+
+DEFAULT_RESULTS = 5
+DEFAULT_ANSWER_TOKENS = 512
+MAX_QUESTION = 10_000
+MAX_PAGES = 20
+
+
+@dataclass(frozen=True)
+class WarmPlan:
+    pages: int
+    cold_pages: int
+    """Those whose blocks are not all stored."""
+    cold_tokens: int
+    bytes_needed: int
+
+
+class Documents:
+    def __init__(self, archive: Archive, runner: Runner, on_progress: OnProgress) -> None:
+        self._archive = archive
+        self._runner = runner
+        self._on_progress = on_progress
+
+    def add(self, *paths: str | os.PathLike[str]) -> Added:
+        """Add files and folders. Again, it takes in edits, and drops files that are gone."""
+        return adding.add(self._archive, list(map(_named, paths)), self._apply, self._on_progress)
+
+    def list(self) -> Sequence[Document]:
+        return self._archive.documents()
+
+    def remove(self, path: str | os.PathLike[str]) -> Sequence[Document]:
+        """Remove a document, or all under a folder: text, index and blocks. No file is touched."""
+        named = _named(path)
+        found = [d for d in self._archive.documents() if Path(d.path).is_relative_to(named)]
+        if not found:
+            raise InputError(
+                f"The collection {self._archive.collection!r} has nothing from {named}. "
+                "`budwood docs list` shows the paths."
+            )
+        for document in found:
+            self._apply(self._archive.put(document.path, "", []))
+        return found
+
+    def search(self, query: str, *, results: int = DEFAULT_RESULTS) -> Sequence[Source]:
+        """The pages that best match, with no model."""
+        _check(query, results)
+        return [source for _, source in self._archive.search(query)[:results]]
+
+    def ask(
+        self,
+        question: str,
+        *,
+        pages: int = DEFAULT_PAGES,
+        max_tokens: int = DEFAULT_ANSWER_TOKENS,
+        temp: float = 0.0,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        think: bool = False,
+        fresh: bool = False,
+        on_text: Callable[[str], None] | None = None,
+    ) -> Cited:
+        """Answer from at most `pages` pages. Where none fits, no model is loaded."""
+        sampling, question = Sampling(max_tokens, temp, top_p, seed), _check(question, pages)
+        sources = asking.choose(self._archive.search(question), pages)
+        if not sources:
+            if on_text:
+                on_text(NOT_FOUND)
+            nothing = (Usage(), None, None, Timings(), None)
+            return Cited(NOT_FOUND, "stop", *nothing, sources=[], declined=True)
+        while True:
+            texts = [source.text for source in sources]
+            prompt = asking.prompt_for(texts, question, think=think)
+            try:
+                self._runner.check_fits(prompt)
+                break
+            except PromptTooLongError:
+                if len(sources) == 1:
+                    raise
+                sources.pop()
+        if not fresh:
+            self._note_blocks(texts, think)
+        answer = self._runner.answer(prompt, sampling, fresh=fresh, on_text=on_text)
+        return Cited(**vars(answer), sources=sources, declined=asking.declines(answer.text))
+
+    def warm(self, on_plan: Callable[[WarmPlan], None] = lambda _: None) -> WarmPlan:
+        """Make every page's blocks, and return what is left: nothing, unless the store is full.
+
+        `on_plan` hears the cost before it is spent.
+        """
+        keep: set[bytes] = set()
+        plan = self._plan(keep)
+        on_plan(plan)
+        tokens = 0
+        for text in self._archive.page_texts() if plan.cold_pages else ():
+            prompt = asking.prompt_for([text])
+            if cold := self._runner.unstored(prompt)[1]:
+                self._on_progress(Progress("Warming", tokens, plan.cold_tokens, "tokens"))
+                self._note_blocks([text], think=False)
+                warmed = self._runner.warm(prompt, keep=keep)
+                if warmed.stored_tokens < warmed.tokens:
+                    break
+                tokens += sum(len(link.tokens) for link in cold)
+        self._on_progress(Progress("Warming", plan.cold_tokens, plan.cold_tokens, "tokens"))
+        return self._plan(set()) if plan.cold_pages else plan
+
+    def _plan(self, keys: set[bytes]) -> WarmPlan:
+        total = sum(document.pages for document in self._archive.documents())
+        cold_pages = cold_tokens = 0
+        for done, text in enumerate(self._archive.page_texts(), 1):
+            self._on_progress(Progress("Counting tokens", done, total, "items"))
+            links, cold = self._runner.unstored(asking.prompt_for([text]))
+            cold_pages += bool(cold)
+            cold_tokens += sum(len(link.tokens) for link in cold if link.key not in keys)
+            keys.update(link.key for link in links)
+        size = cold_tokens * self._runner.load().engine.kv_bytes_per_token if cold_tokens else 0
+        return WarmPlan(total, cold_pages, cold_tokens, size)
+
+    def _note_blocks(self, texts: Sequence[str], think: bool) -> None:
+        """Before they are made, so that removing a document finds them even after a crash."""
+        for count, text in enumerate(texts):
+            before, after = (asking.prompt_for(texts[:n], think=think) for n in (count, count + 1))
+            self._archive.note_blocks(text, self._runner.keys_added(before, after))
+
+    def _apply(self, change: Change) -> None:
+        self._runner.remove_blocks(change.unused_blocks)
+
+
+def _named(path: str | os.PathLike[str]) -> Path:
+    if not os.fspath(path):
+        raise InputError("A path is empty. Give a file or a folder.")
+    return Path(os.path.realpath(as_path(path)))
+
+
+def _check(question: str, pages: int) -> str:
+    if not 0 < len(question.strip()) <= MAX_QUESTION:
+        raise InputError(f"A question needs 1 to {MAX_QUESTION:,} characters.")
+    if not 1 <= pages <= MAX_PAGES:
+        raise InputError(f"The number of pages must be from 1 to {MAX_PAGES}, not {pages}.")
+    return well_formed(question.strip(), "The question")

@@ -1,0 +1,125 @@
+"""Skills: manuals that are read once, and followed in later requests."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from budwood.documents.archive import Archive, Skill
+from budwood.documents.readers import read_document
+from budwood.errors import InputError
+from budwood.graft.chat import before_question
+from budwood.graft.request import Message, Prompt
+from budwood.graft.runner import Runner
+from budwood.paths import as_path
+from budwood.search.likeness import profile
+from budwood.store.home import check_name
+
+AUTO = "auto"
+MAX_DESCRIPTION = 1024
+
+_FOLLOW = "Follow the manual above."
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_LEAST_FIT = 0.25
+_MANUAL_WEIGHT = 0.3
+
+
+class Skills:
+    def __init__(self, archive: Archive, runner: Runner) -> None:
+        self._archive = archive
+        self._runner = runner
+
+    def add(self, path: str | os.PathLike[str], *, name: str | None = None) -> Skill:
+        """Keep a folder's SKILL.md, or a plain manual. It replaces a skill of the same name."""
+        skill = _read_skill(as_path(path), name)
+        self._runner.remove_blocks(self._archive.put_skill(skill.name, skill))
+        return skill
+
+    def list(self) -> Sequence[Skill]:
+        return self._archive.skills()
+
+    def get(self, name: str) -> Skill:
+        for skill in self.list():
+            if skill.name == name:
+                return skill
+        raise InputError(f"There is no skill {name!r}. `budwood skills list` shows the names.")
+
+    def remove(self, name: str) -> Skill:
+        skill = self.get(name)
+        self._runner.remove_blocks(self._archive.put_skill(name, None))
+        return skill
+
+    def route(self, request: str) -> Skill | None:
+        """The skill whose name and description, or else whose manual, has the request's words."""
+        asked = profile(request).topics
+
+        def fit(skill: Skill) -> float:
+            about = asked & profile(f"{skill.name} {skill.description}").topics
+            inside = asked & profile(skill.text).topics - about
+            # A long request says more than what it is about, so its length counts for less.
+            return (
+                (len(about) + _MANUAL_WEIGHT * len(inside)) / min(len(asked), 6) if about else 0.0
+            )
+
+        best = max(self.list(), key=fit, default=None)
+        return best if best and fit(best) >= _LEAST_FIT else None
+
+
+def with_skill(
+    prompt: Prompt, name: str, archive: Archive, runner: Runner, *, fresh: bool
+) -> Prompt:
+    skills = Skills(archive, runner)
+    questions = [message.content for message in prompt.messages if message.role == "user"]
+    if name == AUTO and not questions:
+        raise InputError(f"--skill {AUTO} needs a question to choose by. Name a skill here.")
+    skill = skills.route(questions[0]) if name == AUTO else skills.get(name)
+    if skill is None:
+        return prompt
+    if not fresh:
+        manual = before_question(_following(skill, replace(prompt, messages=())))
+        archive.note_blocks(skill.text, runner.keys_added(None, manual))
+    return _following(skill, prompt)
+
+
+def _following(skill: Skill, prompt: Prompt) -> Prompt:
+    """The manual comes first, so that its blocks serve under any system prompt."""
+    has_system = bool(prompt.messages) and prompt.messages[0].role == "system"
+    system = prompt.messages[0] if has_system else Message("system", "")
+    content = f"{_FOLLOW}\n\n{system.content}".strip()
+    first = Message("system", content, (skill.text, *system.files))
+    return replace(prompt, messages=(first, *prompt.messages[has_system:]))
+
+
+def _read_skill(path: Path, name: str | None) -> Skill:
+    file = path
+    if path.is_dir():
+        found = [child for child in sorted(path.iterdir()) if child.name.lower() == "skill.md"]
+        if not found:
+            raise InputError(f"{path} has no SKILL.md. Add one, or name a manual's file.")
+        file = found[0]
+    text, fields = read_document(file).text, {}
+    if front := _FRONT_MATTER.match(text):
+        text, fields = text[front.end() :], _fields(front[1])
+    if not text.strip():
+        raise InputError(f"{file} has no manual after its front matter. Write one.")
+    own_name = file.parent.name if file.name.lower() == "skill.md" else file.stem
+    name = check_name("skill", name or fields.get("name") or own_name)
+    if name == AUTO:
+        raise InputError(f"A skill cannot be called {AUTO}. Give another with --name.")
+    opening = " ".join(re.split(r"\n\s*\n", text.strip(), maxsplit=2)[:2]).replace("#", "")
+    description = " ".join((fields.get("description") or opening).split())[:MAX_DESCRIPTION]
+    return Skill(name, description, str(file), text.strip())
+
+
+def _fields(front_matter: str) -> dict[str, str]:
+    import yaml
+
+    try:
+        # The base loader builds only strings, lists and mappings.
+        fields = yaml.load(front_matter, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        # People write `description: Use when: …`, which is not YAML.
+        fields = dict(re.findall(r"(?m)^(\w+): *(.+)", front_matter))
+    pairs = fields.items() if isinstance(fields, dict) else ()
+    return {key: value.strip() for key, value in pairs if isinstance(value, str)}

@@ -1,0 +1,113 @@
+"""Keyword search: BM25 for a shortlist, then how closely each text holds the query's words."""
+
+import math
+import sqlite3
+from dataclasses import dataclass
+
+from budwood.search.words import root, words
+
+MAX_QUERY_WORDS = 64
+_SHORTLIST = 24
+_WINDOW = 30
+_COMMON_SHARE = 0.25
+_ROOT_WEIGHT = 0.6
+_NEARNESS_WEIGHT = 1.0
+# They ask rather than tell, so they are rare in documents and would weigh much.
+_ASKING = """what which who whom whose when where why how do does did is are was were many much
+    a an the of to in on at for by with and or it its this that be been has have had
+    was welche welcher welches welchen welchem wer wen wem wann wo warum wie viele
+    der die das den dem des ein eine einer ist sind war wurde wurden von zu im und
+    什么 哪里 哪个 多少 是什 为什"""
+
+
+@dataclass(frozen=True)
+class Hit:
+    row: int
+    score: float
+    matched: dict[str, float]
+    """The query's words that the text holds, each with its share of the query's weight."""
+
+    @property
+    def coverage(self) -> float:
+        return sum(self.matched.values())
+
+
+class KeywordIndex:
+    """One FTS5 table, so that its statistics are those of its own texts alone."""
+
+    def __init__(self, connection: sqlite3.Connection, number: int) -> None:
+        self._execute = connection.execute
+        self._table = f"keywords_{number:d}"
+
+    def create(self) -> None:
+        self._execute(
+            f"CREATE VIRTUAL TABLE {self._table} USING fts5(stems, roots, tokenize=ascii)"
+        )
+        self._execute(
+            f"CREATE VIRTUAL TABLE {self._table}_terms USING fts5vocab({self._table}, row)"
+        )
+
+    def add(self, row: int, text: str) -> None:
+        stems = words(text)
+        self._execute(
+            f"INSERT INTO {self._table} (rowid, stems, roots) VALUES (?, ?, ?)",
+            (row, " ".join(stems), " ".join(map(_root_term, stems))),
+        )
+
+    def remove(self, row: int) -> None:
+        self._execute(f"DELETE FROM {self._table} WHERE rowid = ?", (row,))
+
+    def search(self, query: str, total: int) -> list[Hit]:
+        """Best first. `total` is the number of texts in the index."""
+        asking, every = set(words(_ASKING)), list(dict.fromkeys(words(query)))
+        wanted = ([word for word in every if word not in asking] or every)[:MAX_QUERY_WORDS]
+        counts = {
+            word: self._texts_with(word) or self._texts_with(_root_term(word)) for word in wanted
+        }
+        weights = {w: math.log(1 + (total + 0.5) / (count + 0.5)) for w, count in counts.items()}
+        present = [word for word in wanted if counts[word]]
+        telling = [
+            word for word in present if counts[word] <= max(_COMMON_SHARE * total, 100)
+        ] or present
+        if not telling:
+            return []
+        # Terms hold only letters and digits, and quoted they are never read as operators.
+        match = " OR ".join(f'"{term}"' for word in telling for term in (word, _root_term(word)))
+        rows = self._execute(
+            f"""SELECT rowid, -bm25({self._table}, 1, 1) AS score FROM {self._table}
+            WHERE {self._table} MATCH ? ORDER BY score DESC, rowid LIMIT ?""",
+            (match, _SHORTLIST),
+        ).fetchall()
+        whole = sum(weights.values())
+        shares = {word: weight / whole for word, weight in weights.items()}
+        hits = [self._hit(row, score / rows[0][1], shares) for row, score in rows]
+        return sorted(hits, key=lambda hit: -hit.score)
+
+    def _texts_with(self, term: str) -> int:
+        row = self._execute(
+            f"SELECT doc FROM {self._table}_terms WHERE term = ?", (term,)
+        ).fetchone()
+        return int(row[0]) if row else 0
+
+    def _hit(self, row: int, relevance: float, shares: dict[str, float]) -> Hit:
+        query = f"SELECT stems FROM {self._table} WHERE rowid = ?"
+        stems = self._execute(query, (row,)).fetchone()[0].split()
+        by_root = {root(word): word for word in shares}
+        found = [
+            (at, stem, shares[stem])
+            if stem in shares
+            else (at, by_root[root(stem)], _ROOT_WEIGHT * shares[by_root[root(stem)]])
+            for at, stem in enumerate(stems)
+            if root(stem) in by_root
+        ]
+
+        def matched(first: int, last: int) -> dict[str, float]:
+            inside = sorted((share, word) for at, word, share in found if first <= at < last)
+            return {word: share for share, word in inside}
+
+        nearness = max((sum(matched(at, at + _WINDOW).values()) for at, _, _ in found), default=0.0)
+        return Hit(row, relevance + _NEARNESS_WEIGHT * nearness, matched(0, len(stems)))
+
+
+def _root_term(word: str) -> str:
+    return f"·{root(word)}"

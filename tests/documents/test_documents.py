@@ -1,0 +1,171 @@
+import shutil
+
+import pytest
+from budwood.documents.readers import Content
+from hypothesis import given
+from hypothesis import strategies as st
+
+from budwood import InputError
+from budwood.documents.asking import NOT_FOUND, declines
+from budwood.documents.pages import LARGEST_PAGE, pages_of
+from tests.support import block_files, prose
+
+KEY = "The key to the cider cellar hangs behind the green door."
+PUMP = "Orlaith services the irrigation pump every Thursday."
+WHERE = "Where does the cellar key hang?"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "notes"
+    (folder / ".git").mkdir(parents=True)
+    (folder / ".git" / "config").write_text("hidden")
+    (folder / "long.md").write_text(f"{prose(1, 6000)}\n\n{KEY}\n\n{prose(2, 6000)}\n")
+    (folder / "pump.txt").write_text(PUMP)
+    return folder
+
+
+@pytest.fixture
+def documents(budwood, folder):
+    documents = budwood.documents()
+    documents.add(folder)
+    return documents
+
+
+@given(st.lists(st.sampled_from(["a" * 700, "word. " * 90, "字" * 500, "\n", "\n\n", "\n\n# H\n"])))
+def test_pages_hold_all_the_text_once_and_cite_their_lines(parts):
+    text = "".join(parts)
+    pages, lines = list(pages_of(Content(text, "line"))), text.split("\n")
+    assert "".join("".join(page.text.split()) for page in pages) == "".join(text.split())
+    for page in pages:
+        first, *last = map(int, page.location.split()[1].split("-"))
+        assert page.text.strip() in "\n".join(lines[first - 1 : max([first, *last])])
+        assert page.text.strip().count("\n") == max([first, *last]) - first
+        assert len(page.text) <= LARGEST_PAGE
+
+
+def test_a_pdf_is_never_cut_across_its_pages():
+    pages = pages_of(Content("one\n\ntwo\nmore\n", "page", [1, 1, 3, 3]))
+    assert [(page.text, page.location) for page in pages] == [
+        ("one", "page 1"),
+        ("two\nmore", "page 3"),
+    ]
+
+
+def test_search_needs_no_model_and_cites_file_and_lines(start, documents, folder):
+    best = start("no-such-model").documents().search(WHERE)[0]
+    first, last = map(int, best.location.removeprefix("lines ").split("-"))
+    assert best.path == str(folder / "long.md")
+    assert KEY in (folder / "long.md").read_text().split("\n")[first - 1 : last]
+    assert [document.path for document in documents.list()] == [best.path, str(folder / "pump.txt")]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("Die Veredelungen stehen im Kühlhaus.", "Wo steht die Veredelung?"),
+        ("苗圃的钥匙挂在绿色的门后面。", "钥匙在哪里？"),
+        ("def parseInvoiceTotal(row): ...", "invoice total"),
+        ("Le café ouvre à midi.", "CAFE"),
+        ("Use NEAR with care.", '"NEAR" AND * (care OR NOT) ^stems: -'),
+    ],
+)
+def test_search_in_other_languages_and_with_syntax_as_text(documents, tmp_path, text, query):
+    (tmp_path / "one.txt").write_text(text)
+    documents.add(tmp_path / "one.txt")
+    assert documents.search(query)[0].text == text
+    assert documents.search('"*') == []
+
+
+def test_ask_grafts_its_page_and_equals_fresh(documents, start):
+    documents.warm()
+    answer = start().documents().ask(WHERE, max_tokens=4)
+    fresh = documents.ask(WHERE, max_tokens=4, fresh=True)
+    assert answer.logits_sha256 == fresh.logits_sha256
+    assert answer.usage.prompt_tokens - answer.usage.grafted_tokens < 50
+    assert (fresh.usage.grafted_tokens, [KEY in s.text for s in answer.sources]) == (0, [True])
+
+
+def test_a_question_that_needs_two_pages_gets_both(documents):
+    both = "Who services the irrigation pump, and where does the cider cellar key hang?"
+    documents.warm()
+    answer = documents.ask(both, max_tokens=2)
+    assert sorted((KEY in s.text, PUMP in s.text) for s in answer.sources) == [
+        (False, True),
+        (True, False),
+    ]
+    assert answer.logits_sha256 == documents.ask(both, max_tokens=2, fresh=True).logits_sha256
+    assert answer.usage.grafted_tokens > len(answer.sources[0].text) / 2
+    assert len(documents.ask(both, max_tokens=1, pages=1).sources) == 1
+
+
+def test_where_nothing_fits_it_says_so_and_loads_no_model(start, documents):
+    answer = start("no-such-model").documents().ask("Who painted the Zanzibar lighthouse green?")
+    assert (answer.text, answer.declined, answer.sources, answer.fingerprint) == (
+        NOT_FOUND,
+        True,
+        [],
+        None,
+    )
+    assert [declines(reply) for reply in ('"The documents do not say".', "Behind the door.")] == [
+        True,
+        False,
+    ]
+
+
+def test_an_edit_keeps_the_other_pages_blocks(documents, folder, home):
+    plans = []
+    assert documents.warm(plans.append).cold_pages == 0
+    stored = sum(path.stat().st_size for path in block_files(home))
+    assert plans[0].bytes_needed == pytest.approx(stored, rel=0.05)
+    before = documents.search(WHERE)[0]
+    assert documents.add(folder).unchanged == 2
+
+    (folder / "long.md").write_text("A new first line.\n" + (folder / "long.md").read_text())
+    added = documents.add(folder)
+    assert (added.changed, added.unchanged, added.new_pages, added.removed_pages) == (1, 1, 1, 1)
+    documents.warm(plans.append)
+    assert (plans[1].cold_pages, plans[1].pages > 6) == (1, True)
+    after = documents.search(WHERE)[0]
+    assert (after.text == before.text, after.location == before.location) == (True, False)
+
+
+def test_warming_stops_at_the_limit_and_resumes(budwood, documents):
+    budwood.store.set_limit("3MB")
+    left = documents.warm()
+    assert 0 < left.cold_pages < left.pages
+    assert documents.warm().cold_tokens == left.cold_tokens
+    budwood.store.set_limit("1GB")
+    plans = []
+    assert (documents.warm(plans.append).cold_pages, plans) == (0, [left])
+
+
+def test_removing_takes_text_index_and_blocks_but_not_what_another_needs(
+    budwood, documents, folder, home
+):
+    other = budwood.documents("other")
+    other.add(shutil.copy(folder / "pump.txt", folder.parent / "copy.txt"))
+    documents.warm()
+    assert other.search(WHERE) == []
+    assert len(documents.remove(folder)) == 2
+    assert (documents.list(), documents.search(WHERE), len(block_files(home))) == ([], [], 2)
+    assert other.ask("Who services the pump?", max_tokens=1).usage.grafted_tokens > len(PUMP)
+    with pytest.raises(InputError, match="nothing from"):
+        documents.remove(folder)
+    budwood.close()
+    assert KEY.encode() not in (home / "documents.sqlite").read_bytes()
+
+
+def test_an_unreadable_file_is_named_and_skipped_and_a_deleted_one_is_dropped(documents, folder):
+    (folder / "photo.png").write_bytes(b"\x89PNG" + bytes(99))
+    (folder / "link.txt").symlink_to(folder / "long.md")
+    (folder / "new.txt").write_text("Quinces ripen late.")
+    (folder / "pump.txt").unlink()
+    added = documents.add(folder)
+    assert (added.added, added.unchanged, added.removed) == (1, 1, 1)
+    assert [
+        name in line for name, line in zip(("link.txt", "photo.png"), added.skipped, strict=True)
+    ] == [True, True]
+    assert documents.search("irrigation pump") == []
+    with pytest.raises(InputError, match="does not exist"):
+        documents.add(folder / "missing")
