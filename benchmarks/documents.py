@@ -85,7 +85,7 @@ def search(options: argparse.Namespace, budwood: Budwood) -> None:
 
     def chosen(question: str) -> str:
         return "".join(
-            s.text for s in asking.choose(archive.search(question), asking.DEFAULT_PAGES)
+            s.text for s in asking.choose(question, archive.search(question), asking.DEFAULT_PAGES)
         )
 
     for reworded in (False, True):

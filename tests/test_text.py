@@ -52,3 +52,16 @@ def test_sizes():
     for bad in ("", "-1", "1,5GB", "big", "nan"):
         with pytest.raises(InputError):
             parse_size(bad)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("苗圃的钥匙挂在绿色的门后面。", "gbk"),
+        ("鍵は緑の扉の後ろにあります。", "shift_jis"),
+        ("Ключ за дверью.", "cp1251"),
+    ],
+)
+def test_another_legacy_encoding_is_refused_rather_than_misread(text, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        decode(text.encode(encoding), "file")

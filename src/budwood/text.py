@@ -70,9 +70,13 @@ def _decode(data: bytes) -> str | None:
     marked = (encoding for mark, encoding in _MARKS if data.startswith(mark))
     encoding = next(marked, None) or _unmarked_utf16(data[:_SAMPLE])
     try:
-        return data.decode(encoding) if encoding else _decode_bytes(data)
+        text = data.decode(encoding) if encoding else _decode_bytes(data)
     except UnicodeDecodeError:
         return None
+    # No Western text is mostly outside ASCII. This is GBK, Shift_JIS, Cyrillic or the like.
+    foreign = len(text) - len(text.encode("ascii", errors="ignore"))
+    one_byte_each = len(text) == len(data)
+    return None if one_byte_each and foreign > max(len(text) / 3, 8) else text
 
 
 def _unmarked_utf16(sample: bytes) -> str | None:

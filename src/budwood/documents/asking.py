@@ -1,5 +1,6 @@
 """Choosing the pages for a question, and what the model is told."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,11 @@ _INSTRUCTION = (
 )
 # Shares of the question's weight, chosen on the benchmark's tuning split.
 LEAST_COVERAGE = 0.3
-_LEAST_NEW_COVERAGE = 0.25
+# A further page is computed, not grafted, so it must earn its place: less so in a question of parts.
+_LEAST_NEW_COVERAGE, _LEAST_NEW_COVERAGE_WITH_PARTS = 0.45, 0.2
+_PARTS = re.compile(
+    r"(?i)\b(?:and|or|than|both|compare\w*|versus|vs|und|oder)\b|[?？;].*\w|[和与或]"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +32,7 @@ class Cited(Answer):
     """Nothing fitted, or the model said that the pages do not hold the answer."""
 
 
-def choose(found: list[tuple[Hit, Source]], most: int) -> list[Source]:
+def choose(question: str, found: list[tuple[Hit, Source]], most: int) -> list[Source]:
     """The best page, and more while one holds a good part of what the others lack."""
     if not found:
         return []
@@ -37,12 +42,11 @@ def choose(found: list[tuple[Hit, Source]], most: int) -> list[Source]:
     def news(pair: tuple[Hit, Source]) -> float:
         return sum(share for word, share in pair[0].matched.items() if word not in covered)
 
-    while (
-        len(chosen) < most and others and news(best := max(others, key=news)) >= _LEAST_NEW_COVERAGE
-    ):
+    least = _LEAST_NEW_COVERAGE_WITH_PARTS if _PARTS.search(question) else _LEAST_NEW_COVERAGE
+    while len(chosen) < most and others and news(best := max(others, key=news)) >= least:
         chosen.append(best[1])
         covered |= best[0].matched
-    return chosen if first.coverage >= LEAST_COVERAGE else []
+    return chosen if sum(covered.values()) >= LEAST_COVERAGE else []
 
 
 def prompt_for(pages: Sequence[str], question: str = "?", *, think: bool = False) -> Prompt:

@@ -77,7 +77,7 @@ class Documents:
     ) -> Cited:
         """Answer from at most `pages` pages. Where none fits, no model is loaded."""
         sampling, question = Sampling(max_tokens, temp, top_p, seed), _check(question, pages)
-        sources = asking.choose(self._archive.search(question), pages)
+        sources = asking.choose(question, self._archive.search(question), pages)
         if not sources:
             if on_text:
                 on_text(NOT_FOUND)
