@@ -1,13 +1,13 @@
 import shutil
 
 import pytest
-from budwood.documents.readers import Content
 from hypothesis import given
 from hypothesis import strategies as st
 
 from budwood import InputError
 from budwood.documents.asking import NOT_FOUND, declines
 from budwood.documents.pages import LARGEST_PAGE, pages_of
+from budwood.documents.readers import Content
 from tests.support import block_files, prose
 
 KEY = "The key to the cider cellar hangs behind the green door."
@@ -66,6 +66,9 @@ def test_search_needs_no_model_and_cites_file_and_lines(start, documents, folder
         ("Die Veredelungen stehen im Kühlhaus.", "Wo steht die Veredelung?"),
         ("苗圃的钥匙挂在绿色的门后面。", "钥匙在哪里？"),
         ("def parseInvoiceTotal(row): ...", "invoice total"),
+        ("我的猫很可爱", "猫"),
+        ("We take PayPal.", "paypal"),
+        ("Found by its name.", "one.txt"),
         ("Le café ouvre à midi.", "CAFE"),
         ("Use NEAR with care.", '"NEAR" AND * (care OR NOT) ^stems: -'),
     ],
@@ -153,7 +156,7 @@ def test_removing_takes_text_index_and_blocks_but_not_what_another_needs(
     with pytest.raises(InputError, match="nothing from"):
         documents.remove(folder)
     budwood.close()
-    assert KEY.encode() not in (home / "documents.sqlite").read_bytes()
+    assert b"cellar" not in (home / "documents.sqlite").read_bytes()
 
 
 def test_an_unreadable_file_is_named_and_skipped_and_a_deleted_one_is_dropped(documents, folder):
@@ -169,3 +172,35 @@ def test_an_unreadable_file_is_named_and_skipped_and_a_deleted_one_is_dropped(do
     assert documents.search("irrigation pump") == []
     with pytest.raises(InputError, match="does not exist"):
         documents.add(folder / "missing")
+
+
+def test_a_moved_folder_is_warned_of_and_can_be_dropped(documents, folder, caplog):
+    documents.add(folder.rename(folder.with_name("moved")))
+    assert "files that are gone (2)" in caplog.text
+    documents.ask("Who services the pump?", max_tokens=1)
+    assert "pump.txt is gone" in caplog.text
+    assert documents.add(folder).removed == 2
+    (folder.with_name("moved") / "pump.txt").write_text("")
+    assert documents.add(folder.with_name("moved")).removed == 1
+
+
+def test_removing_spares_a_page_that_begins_alike(budwood, tmp_path):
+    documents, names = budwood.documents(), ("年度\u3000報告.txt", "other.txt")
+    for name in names:
+        (tmp_path / name).write_text(prose(1) + name)
+        documents.add(tmp_path / name)
+    documents.warm()
+    with pytest.raises(InputError):
+        documents.remove(tmp_path / names[0], tmp_path / "unknown")
+    documents.remove(tmp_path / names[0])
+    plans = []
+    documents.warm(plans.append)
+    assert (plans[0].pages, plans[0].cold_pages) == (1, 0)
+
+
+def test_a_log_that_grows_keeps_its_pages():
+    def pages(count):
+        lines = (f"2030-01-02 12:00:00 INFO request number {n} served\n" for n in range(count))
+        return {page.text for page in pages_of(Content("".join(lines), "line"))}
+
+    assert len(pages(2003) - pages(2000)) <= 3 < 40 < len(pages(2000))

@@ -26,6 +26,7 @@ def skills(budwood, tmp_path):
         ("Write an invoice for Mrs Adeyemi.", "invoices"),
         ("How should I prune a young plum tree?", "pruning"),
         ("What is the capital of Peru?", None),
+        ("What is a customer?  Define the word.", None),
         ("?", None),
     ],
 )

@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from budwood import Budwood, BudwoodError, InputError, Source, WarmPlan
 from budwood.cli.options import AskFlags, Collection, Json, ModelFlags, with_groups
 from budwood.cli.output import note, one_line, print_json, print_table, savings
-from budwood.documents.collection import DEFAULT_RESULTS
+from budwood.documents.collection import DEFAULT_RESULTS, MAX_QUESTION
 from budwood.sizes import format_size
 from budwood.text import read_text
 
@@ -128,7 +128,7 @@ def list_(collection: Collection = "default", json: Json = False) -> None:
 def rm(paths: list[str], collection: Collection = "default", json: Json = False) -> None:
     """Remove documents, or all under a folder, with their index and blocks. Files stay."""
     with Budwood() as budwood:
-        removed = [one for path in paths for one in budwood.documents(collection).remove(path)]
+        removed = budwood.documents(collection).remove(*paths)
     print_json(removed) if json else print_table(("Removed", one.path) for one in removed)
 
 
@@ -137,9 +137,15 @@ def _asked(one: str | None, file: Path | None) -> Sequence[str]:
         raise InputError("Give a question, or --questions FILE.")
     if file is None:
         return [one or ""]
-    if lines := [line.strip() for line in read_text(file).split("\n") if line.strip()]:
-        return lines
-    raise InputError(f"{file} is empty. Put one question on each line.")
+    lines = [line.strip() for line in read_text(file).split("\n")]
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_QUESTION:
+            raise InputError(
+                f"{file}, line {number}: over {MAX_QUESTION:,} characters. Shorten it."
+            )
+    if not any(lines):
+        raise InputError(f"{file} is empty. Put one question on each line.")
+    return list(filter(None, lines))
 
 
 def _citation(source: Source) -> str:

@@ -21,8 +21,11 @@ def add(
 ) -> None:
     """Keep a manual. It is deposited on first use, or by `warm --skill NAME`."""
     with Budwood() as budwood:
-        skill = budwood.skills(collection).add(path, name=name)
-    print_json(skill) if json else print(f"Added the skill {skill.name}.")
+        skills = budwood.skills(collection)
+        before = {skill.name for skill in skills.list()}
+        skill = skills.add(path, name=name)
+    verb = "Replaced" if skill.name in before else "Added"
+    print_json(skill) if json else print(f"{verb} the skill {skill.name}.")
 
 
 @app.command("list")

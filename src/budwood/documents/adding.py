@@ -1,7 +1,10 @@
 """Bringing files and folders into a collection, and keeping it in step with them."""
 
+import contextlib
 import logging
 import os
+import re
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +17,7 @@ from budwood.files import settled_stamp
 from budwood.progress import OnProgress, Progress
 
 _log = logging.getLogger("budwood")
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NOT_DOCUMENTS = {"node_modules", "__pycache__", "site-packages"}
 
 
@@ -38,8 +42,9 @@ def add(
     on_progress: OnProgress,
 ) -> Added:
     """Each file goes in whole or not at all, so an interrupted run can just be started again."""
+    held = {folder for d in archive.documents() for folder in with_parents(Path(d.path))}
     for path in paths:
-        if not os.path.lexists(path):
+        if not os.path.lexists(path) and path not in held:
             raise InputError(f"{path} does not exist. Check the path.")
     report = Added()
 
@@ -57,7 +62,7 @@ def add(
     for done, file in enumerate(files):
         on_progress(Progress("Adding", done, len(files), "items"))
         try:
-            if not str(file).isprintable():
+            if _UNSTORABLE.search(str(file)):
                 raise InputError(f"{str(file)!a} has a name that is not plain text. Rename it.")
             # Before reading, so that a change meanwhile shows next time.
             stamp, known = str(settled_stamp(file) or ""), archive.stamp(str(file))
@@ -66,7 +71,10 @@ def add(
                 continue
             pages = list(pages_of(read_document(file)))
         except (InputError, OSError) as error:
-            kept = str(file).isprintable() and archive.stamp(str(file)) is not None
+            kept = (
+                not (_UNSTORABLE.search(str(file)) or _is_gone(file))
+                and archive.stamp(str(file)) is not None
+            )
             skip(f"{error}" + " Its earlier text is kept." * kept)
             continue
         differs = put(str(file), stamp, pages)
@@ -75,22 +83,45 @@ def add(
         report.unchanged += known is not None and not differs
     on_progress(Progress("Adding", len(files), len(files), "items"))
 
-    for document in archive.documents():
-        file = Path(document.path)
-        if any(file.is_relative_to(path) for path in paths) and _is_gone(file):
-            put(document.path, "", [])
+    named, elsewhere = set(paths), []
+    for file in filter(_is_gone, (Path(document.path) for document in archive.documents())):
+        if named.intersection(with_parents(file)):
+            put(str(file), "", [])
             report.removed += 1
+        else:
+            elsewhere.append(file)
+    if elsewhere:
+        _log.warning(
+            "The collection keeps the text of files that are gone (%d), such as %s. "
+            "`budwood docs rm PATH` drops it.",
+            len(elsewhere),
+            elsewhere[0],
+        )
     return report
+
+
+def with_parents(path: Path) -> tuple[Path, ...]:
+    return (path, *path.parents)
+
+
+def warn_if_outdated(archive: Archive, path: str) -> None:
+    if _is_gone(Path(path)):
+        _log.warning("%s is gone, but its text is kept. `budwood docs rm` drops it.", path)
+        return
+    with contextlib.suppress(OSError):
+        if (known := archive.stamp(path)) and known != str(settled_stamp(Path(path))):
+            _log.warning("%s may have changed since it was added. Add it again.", path)
 
 
 def _files_in(path: Path, skip: Callable[[str], None]) -> Iterator[Path]:
     """Links inside a folder are not followed: they may lead to what was never meant to be added."""
     if not path.is_dir():
-        yield path
+        yield from [path] * os.path.lexists(path)
         return
     for folder, folders, names in os.walk(path, onerror=lambda error: skip(f"{error}.")):
         folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _NOT_DOCUMENTS)
-        for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+        links = [name for name in folders if Path(folder, name).is_symlink()]
+        for file in (Path(folder, n) for n in sorted(names + links) if not n.startswith(".")):
             if file.is_symlink():
                 skip(f"{file} is a link. Name it by itself to add it.")
             else:
@@ -98,11 +129,9 @@ def _files_in(path: Path, skip: Callable[[str], None]) -> Iterator[Path]:
 
 
 def _is_gone(file: Path) -> bool:
-    """Not merely out of reach, as under a folder that cannot be read just now."""
+    """Deleted, emptied or no longer a file. Not merely out of reach just now."""
     try:
-        file.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return True
-    except OSError:
-        pass
-    return False
+        status = file.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return not stat.S_ISREG(status.st_mode) or status.st_size == 0

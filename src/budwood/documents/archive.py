@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from budwood.documents.pages import Page
 from budwood.search.keywords import Hit, KeywordIndex
@@ -28,6 +29,7 @@ _SCHEMA = (
         path TEXT NOT NULL, text TEXT NOT NULL, digest BLOB NOT NULL, PRIMARY KEY (collection, name)
     )""",
     "CREATE TABLE text_blocks (digest BLOB, key BLOB, PRIMARY KEY (digest, key)) WITHOUT ROWID",
+    "CREATE INDEX text_blocks_by_key ON text_blocks (key)",
 )
 _OURS = "collection = (SELECT id FROM collections WHERE name = ?)"
 _PAGES_AT_A_TIME = 500
@@ -104,7 +106,9 @@ class Archive:
                     continue
                 values = (document, position, digest, page.location, page.heading, page.text)
                 added = data.execute("INSERT INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
-                index.add(added.lastrowid or 0, f"{page.heading}\n{page.text}")
+                index.add(
+                    added.lastrowid or 0, f"{PurePath(path).name}\n{page.heading}\n{page.text}"
+                )
                 new_pages += 1
             gone = [(row, digest) for (digest, _), rows in old.items() for row in rows]
             for row, _ in gone:
@@ -113,6 +117,10 @@ class Archive:
             if not pages:
                 data.execute("DELETE FROM documents WHERE id = ?", (document,))
             return Change(new_pages, len(gone), _release(data, (digest for _, digest in gone)))
+
+    def compact(self) -> None:
+        with self._data.changing() as data:
+            KeywordIndex(data, self._number(data)).compact()
 
     def page_texts(self) -> Iterator[str]:
         """A few at a time, so that memory does not grow with the collection."""
@@ -177,7 +185,10 @@ def _release(data: sqlite3.Connection, digests: Iterable[bytes]) -> list[bytes]:
     query = """DELETE FROM text_blocks WHERE digest = ?1
         AND NOT EXISTS (SELECT 1 FROM pages WHERE digest = ?1)
         AND NOT EXISTS (SELECT 1 FROM skills WHERE digest = ?1) RETURNING key"""
-    return [key for digest in digests for (key,) in data.execute(query, (digest,)).fetchall()]
+    keys = [key for digest in digests for (key,) in data.execute(query, (digest,)).fetchall()]
+    # Texts that begin alike share their first blocks.
+    needed = "SELECT 1 FROM text_blocks WHERE key = ?"
+    return [key for key in keys if not data.execute(needed, (key,)).fetchone()]
 
 
 def _digest(text: str) -> bytes:

@@ -17,7 +17,7 @@ _INSTRUCTION = (
 )
 # Shares of the question's weight, chosen on the benchmark's tuning split.
 LEAST_COVERAGE = 0.3
-# A further page is computed, not grafted, so it must earn its place: less so in a question of parts.
+# A further page is computed, not grafted, so it must earn its place. A question of parts needs it.
 _LEAST_NEW_COVERAGE, _LEAST_NEW_COVERAGE_WITH_PARTS = 0.45, 0.2
 _PARTS = re.compile(
     r"(?i)\b(?:and|or|than|both|compare\w*|versus|vs|und|oder)\b|[?？;].*\w|[和与或]"

@@ -44,17 +44,21 @@ class Documents:
     def list(self) -> Sequence[Document]:
         return self._archive.documents()
 
-    def remove(self, path: str | os.PathLike[str]) -> Sequence[Document]:
-        """Remove a document, or all under a folder: text, index and blocks. No file is touched."""
-        named = _named(path)
-        found = [d for d in self._archive.documents() if Path(d.path).is_relative_to(named)]
-        if not found:
+    def remove(self, *paths: str | os.PathLike[str]) -> Sequence[Document]:
+        """Remove documents, or all under a folder: text, index and blocks. No file is touched."""
+        named, matched, found = set(map(_named, paths)), set(), []
+        for document in self._archive.documents():
+            if matches := named.intersection(adding.with_parents(Path(document.path))):
+                matched |= matches
+                found.append(document)
+        if unknown := named - matched:
             raise InputError(
-                f"The collection {self._archive.collection!r} has nothing from {named}. "
+                f"The collection {self._archive.collection!r} has nothing from {min(unknown)}. "
                 "`budwood docs list` shows the paths."
             )
         for document in found:
             self._apply(self._archive.put(document.path, "", []))
+        self._archive.compact()
         return found
 
     def search(self, query: str, *, results: int = DEFAULT_RESULTS) -> Sequence[Source]:
@@ -93,6 +97,8 @@ class Documents:
                 if len(sources) == 1:
                     raise
                 sources.pop()
+        for path in dict.fromkeys(source.path for source in sources):
+            adding.warn_if_outdated(self._archive, path)
         if not fresh:
             self._note_blocks(texts, think)
         answer = self._runner.answer(prompt, sampling, fresh=fresh, on_text=on_text)
@@ -124,7 +130,12 @@ class Documents:
         cold_pages = cold_tokens = 0
         for done, text in enumerate(self._archive.page_texts(), 1):
             self._on_progress(Progress("Counting tokens", done, total, "items"))
-            links, cold = self._runner.unstored(asking.prompt_for([text]))
+            try:
+                links, cold = self._runner.unstored(asking.prompt_for([text]))
+            except PromptTooLongError as error:
+                page = " ".join(text.split()[:8])[:60]
+                fault = f'The page "{page}…" does not fit the context. Raise --context.'
+                raise PromptTooLongError(fault) from error
             cold_pages += bool(cold)
             cold_tokens += sum(len(link.tokens) for link in cold if link.key not in keys)
             keys.update(link.key for link in links)

@@ -93,7 +93,7 @@ def _best_break(text: str, first: int, last: int) -> int:
 
     def rank(at: int) -> tuple[int, int]:
         # In text that repeats itself the hashes tie, and the middle keeps the work balanced.
-        return zlib.crc32(text[at : at + 24].encode()), abs(at - middle)
+        return zlib.crc32(text[max(at - 40, 0) : at + 160].encode()), abs(at - middle)
 
     for pattern in _BREAKS:
         if places := [found.end() for found in pattern.finditer(text, first, last)]:

@@ -57,10 +57,11 @@ class Skills:
         def fit(skill: Skill) -> float:
             about = asked & profile(f"{skill.name} {skill.description}").topics
             inside = asked & profile(skill.text).topics - about
+            # One shared word is chance, unless it is the skill's name or all that was asked.
+            if len(about) < min(len(asked), 2) and not asked & profile(skill.name).topics:
+                return 0.0
             # A long request says more than what it is about, so its length counts for less.
-            return (
-                (len(about) + _MANUAL_WEIGHT * len(inside)) / min(len(asked), 6) if about else 0.0
-            )
+            return (len(about) + _MANUAL_WEIGHT * len(inside)) / max(min(len(asked), 6), 1)
 
         best = max(self.list(), key=fit, default=None)
         return best if best and fit(best) >= _LEAST_FIT else None
@@ -109,7 +110,12 @@ def _read_skill(path: Path, name: str | None) -> Skill:
         raise InputError(f"A skill cannot be called {AUTO}. Give another with --name.")
     opening = " ".join(re.split(r"\n\s*\n", text.strip(), maxsplit=2)[:2]).replace("#", "")
     description = " ".join((fields.get("description") or opening).split())[:MAX_DESCRIPTION]
-    return Skill(name, description, str(file), text.strip())
+    # YAML's escapes and a file's name may both hold surrogates.
+    description, shown = (
+        words.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        for words in (description, str(file))
+    )
+    return Skill(name, description, shown, text.strip())
 
 
 def _fields(front_matter: str) -> dict[str, str]:

@@ -57,6 +57,10 @@ class KeywordIndex:
     def remove(self, row: int) -> None:
         self._execute(f"DELETE FROM {self._table} WHERE rowid = ?", (row,))
 
+    def compact(self) -> None:
+        """Until then, the words of a removed text stay in the file."""
+        self._execute(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")
+
     def search(self, query: str, total: int) -> list[Hit]:
         """Best first. `total` is the number of texts in the index."""
         asking, every = set(words(_ASKING)), list(dict.fromkeys(words(query)))
