@@ -60,6 +60,12 @@ def write_articles(options: argparse.Namespace, language: str) -> tuple[Path, li
 def search(options: argparse.Namespace, budwood: Budwood) -> None:
     documents, books, started = budwood.documents(), write_books(options), time.perf_counter()
     print(f"{documents.add(books).new_pages} pages added in {time.perf_counter() - started:.1f} s")
+    archive = Archive(Home(budwood.home), "default")
+
+    def chosen(question: str) -> str:
+        pages = asking.choose(question, archive.search(question), asking.DEFAULT_PAGES)
+        return "".join(page.text for page in pages)
+
     for language in ("en", "de", "zh"):
         folder, questions = write_articles(options, language)
         documents.add(folder)
@@ -74,20 +80,14 @@ def search(options: argparse.Namespace, budwood: Budwood) -> None:
                 for source in sources
             ]
             first, three = first + any(found[:1]), three + any(found)
+        declined = sum(not chosen(question) for question, *_ in questions)
         documents.remove(folder)
         print(
             f"{language}: {len(questions)} questions, first {first / len(questions):.1%}, among "
             f"three {three / len(questions):.1%}; median {statistics.median(times):.0f} ms, "
-            f"slowest {max(times):.0f} ms"
+            f"slowest {max(times):.0f} ms; no page chosen for {declined}"
         )
     facts, unanswerable = invent(options.split)
-    archive = Archive(Home(budwood.home), "default")
-
-    def chosen(question: str) -> str:
-        return "".join(
-            s.text for s in asking.choose(question, archive.search(question), asking.DEFAULT_PAGES)
-        )
-
     for reworded in (False, True):
         count = sum(f.text in chosen(f.question) for f in facts if f.reworded == reworded)
         print(f"planted, reworded={reworded}: the page is chosen for {count} of 50")

@@ -12,6 +12,7 @@ _WINDOW = 30
 _COMMON_SHARE = 0.25
 _ROOT_WEIGHT = 0.6
 _NEARNESS_WEIGHT = 1.0
+_NAME_EMPHASIS = 2
 # They ask rather than tell, so they are rare in documents and would weigh much.
 _ASKING = """what which who whom whose when where why how do does did is are was were many much
     a an the of to in on at for by with and or it its this that be been has have had
@@ -69,6 +70,10 @@ class KeywordIndex:
             word: self._texts_with(word) or self._texts_with(_root_term(word)) for word in wanted
         }
         weights = {w: math.log(1 + (total + 0.5) / (count + 0.5)) for w, count in counts.items()}
+        # A question in other words still has the same names.
+        names = set(words(" ".join(word for word in query.split()[1:] if word[0].isupper())))
+        emphasis = {word: _NAME_EMPHASIS if word in names else 1 for word in wanted}
+        weights = {word: weight * emphasis[word] for word, weight in weights.items()}
         present = [word for word in wanted if counts[word]]
         telling = [
             word for word in present if counts[word] <= max(_COMMON_SHARE * total, 100)
@@ -76,7 +81,9 @@ class KeywordIndex:
         if not telling:
             return []
         # Terms hold only letters and digits, and quoted they are never read as operators.
-        match = " OR ".join(f'"{term}"' for word in telling for term in (word, _root_term(word)))
+        match = " OR ".join(
+            f'"{term}"' for word in telling for term in (word, _root_term(word)) * emphasis[word]
+        )
         rows = self._execute(
             f"""SELECT rowid, -bm25({self._table}, 1, 1) AS score FROM {self._table}
             WHERE {self._table} MATCH ? ORDER BY score DESC, rowid LIMIT ?""",
