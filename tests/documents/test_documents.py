@@ -204,3 +204,15 @@ def test_a_log_that_grows_keeps_its_pages():
         return {page.text for page in pages_of(Content("".join(lines), "line"))}
 
     assert len(pages(2003) - pages(2000)) <= 3 < 40 < len(pages(2000))
+
+
+@pytest.mark.parametrize(
+    ("reply", "declined"),
+    [
+        ("The file does not mention who repairs it.", True),
+        ("<think>It is there.</think>\nThe text doesn't specify that.", True),
+        ("On Tuesdays. The file does not say at what hour.", False),
+    ],
+)
+def test_declining_in_the_models_own_words(reply, declined):
+    assert declines(reply) == declined

@@ -11,9 +11,14 @@ from budwood.search.keywords import Hit
 DEFAULT_PAGES = 2
 NOT_FOUND = "The documents do not say."
 
+# Given a sentence to quote, a small model quotes it even when the page has the answer.
 _INSTRUCTION = (
-    "Answer the question briefly, using only the text between the file tags. "
-    f'If the answer is not there, reply "{NOT_FOUND}"'
+    "Answer the question briefly, from the file. "
+    "Only if the file has nothing on it, say that the documents do not say."
+)
+_DECLINING = re.compile(
+    r"(?i)[^.]{0,80}?\b(?:documents?|files?|text)(?: provided)? "
+    r"(?:(?:do|does)(?: not|n['’]t) (?:say|mention|state|specify|provide|contain|give)|has no)"
 )
 # Shares of the question's weight, chosen on the benchmark's tuning split.
 LEAST_COVERAGE = 0.3
@@ -56,9 +61,4 @@ def prompt_for(pages: Sequence[str], question: str = "?", *, think: bool = False
 
 
 def declines(reply: str) -> bool:
-    return (
-        reply.rpartition("</think>")[2]
-        .strip(' \n"')
-        .casefold()
-        .startswith(NOT_FOUND[:-1].casefold())
-    )
+    return bool(_DECLINING.match(reply.rpartition("</think>")[2].strip()))
