@@ -72,7 +72,7 @@ class Budwood:
         self.home = as_path(home or default_home())
         self._on_progress = on_progress
         self._home = Home(self.home)
-        self.store = Upkeep(Home(self.home), on_progress)
+        self.store = Upkeep(self._home, on_progress)
         settings = EngineSettings(threads, context, kv_type, gpu_layers, attention)
         self._new_runner = partial(
             Runner, settings=settings, home=self._home, on_progress=on_progress
@@ -88,10 +88,8 @@ class Budwood:
 
     def stream(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Stream:
         """As `run`, in pieces of text as they come."""
-        request, fresh = (
-            self._with_skill(_prompt(prompt, options), options),
-            options.get("fresh", False),
-        )
+        request = self._with_skill(_prompt(prompt, options), options)
+        fresh = options.get("fresh", False)
         return Stream(self._runner.pieces(request, _sampling(options), fresh=fresh))
 
     def chat(self, **options: Unpack[RunOptions]) -> Chat:

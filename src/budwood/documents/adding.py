@@ -116,7 +116,8 @@ def warn_if_outdated(archive: Archive, path: str) -> None:
 def _files_in(path: Path, skip: Callable[[str], None]) -> Iterator[Path]:
     """Links inside a folder are not followed: they may lead to what was never meant to be added."""
     if not path.is_dir():
-        yield from [path] * os.path.lexists(path)
+        if os.path.lexists(path):
+            yield path
         return
     for folder, folders, names in os.walk(path, onerror=lambda error: skip(f"{error}.")):
         folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _NOT_DOCUMENTS)

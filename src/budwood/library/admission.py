@@ -35,18 +35,15 @@ class Admission:
     ) -> Learned:
         if not verdict.passed:
             return Learned(task.id, False, tokens=tokens, error=verdict.detail)
-        answer = task.answer or verdict.answer
+        task = replace(task, answer=task.answer or verdict.answer)
         with self.catalog.changing():
             # Another process may have learned it meanwhile.
-            if settled := self.settled(replace(task, answer=answer)):
+            if settled := self.settled(task):
                 return replace(settled, tokens=tokens)
-            fields = (task.problem, answer, program, task.tests, task.setup, verdict.detail)
+            fields = (task.problem, task.answer, program, task.tests, task.setup, verdict.detail)
             # What is left that covers the task holds a program that the user has since mended.
             for earlier in self.catalog.with_problem(task.problem):
-                if (
-                    self._covers(earlier, replace(task, answer=answer))
-                    and earlier.tests == task.tests
-                ):
+                if self._covers(earlier, task) and earlier.tests == task.tests:
                     self.catalog.supersede(earlier)
             entry = self.catalog.add(Entry("", *fields, author, tokens, created=""))
         self.local.deposit(entry)

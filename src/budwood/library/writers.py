@@ -115,11 +115,13 @@ class LocalWriter:
             self._load_s = time.perf_counter() - started
         # A model that thinks first must be left to begin its reply by itself.
         start = "" if self._think else call.reply_start
-        stop = (f"\n{prompts.FENCE}",) if start == prompts.PROGRAM_START else call.sampling.stop
+        stop = call.sampling.stop if start else ()
+        if start == prompts.PROGRAM_START:
+            stop = (f"\n{prompts.FENCE}",)
         prompt = Prompt(call.messages, think=self._think, reply_start=start)
         if call.example and not self._fresh:
             self._note_blocks(call.example, prompt)
-        sampling = replace(call.sampling, stop=stop if start else ())
+        sampling = replace(call.sampling, stop=stop)
         answer = self._runner.answer(prompt, sampling, fresh=self._fresh, on_token=watch)
         self._answers.append(answer)
         confidence = float(np.exp(np.mean(log_probabilities)))
@@ -130,10 +132,11 @@ class LocalWriter:
     def deposit(self, entry: Entry) -> None:
         """Make an entry's blocks now, if that needs no model to be loaded."""
         if self._runner.loaded and not self._fresh:
-            example = Prompt(prompts.worked_example(entry, False), think=self._think)
+            messages = prompts.worked_example(entry, False)
+            example = before_question(Prompt(messages, think=self._think))
             with contextlib.suppress(PromptTooLongError):
-                if self._note_blocks(entry, before_question(example)):
-                    self._runner.warm(before_question(example))
+                if self._note_blocks(entry, example):
+                    self._runner.warm(example)
 
     def account(self) -> Answer:
         """All calls so far as one answer, with no text."""
