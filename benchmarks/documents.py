@@ -1,4 +1,4 @@
-"""Search, answers and stored pages, on books with XQuAD's articles and planted facts among them.
+"""Search and answers, on books with XQuAD's articles and planted facts among them.
 
 DATA holds books/*.txt and xquad/xquad.{en,de,zh}.json. WORK keeps the corpus, the home and each
 answer, so that a run resumes. Run it as `python -m benchmarks.documents`.
@@ -10,16 +10,16 @@ import json
 import random
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
-from benchmarks.graft import measure
 from benchmarks.planted import invent
-from budwood import Budwood
+from budwood import Answer, Budwood
 from budwood.documents import asking
 from budwood.documents.archive import Archive
 from budwood.store import Home
 
-SMALLEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REPLY_TOKENS = 48
 
 
 def write_books(options: argparse.Namespace) -> Path:
@@ -101,97 +101,60 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
     saved.touch()
     rows = [json.loads(line) for line in saved.read_text().splitlines()]
 
-    def once(arm: str, question: str, judge) -> None:
+    def once(arm: str, question: str, wanted: str | None, answer) -> None:
+        """`wanted` must be in the reply. Without it, the question must be declined."""
         key = {"model": budwood.model, "arm": arm, "question": question}
         if not any(key.items() <= row.items() for row in rows):
-            rows.append(key | {"good": judge()})
+            reply = answer(question)
+            good = wanted.lower() in reply.text.lower() if wanted else reply.declined
+            rows.append(key | {"good": good, "text": reply.text, "usage": vars(reply.usage)})
             with saved.open("a") as file:
                 print(json.dumps(rows[-1]), file=file)
 
-    for fact in planted[: options.limit]:
+    ask = partial(documents.ask, max_tokens=REPLY_TOKENS)
+    alone = partial(budwood.run, system="Answer in a few words.", max_tokens=REPLY_TOKENS)
+    # In turns, so that a run that is cut short has its share of each.
+    for number, fact in enumerate(planted[: options.limit]):
         page = next(s.text for s in documents.search(fact.text) if fact.text in s.text)
-        arms = {
-            "ask": lambda q: documents.ask(q, max_tokens=48),
-            "no documents": lambda q: budwood.run(q, max_tokens=48),
-            "page pasted": lambda q, p=page: budwood.run(
-                asking.prompt_for([p], q).messages, max_tokens=48
-            ),
-        }
-        for arm, answer in arms.items():
-            once(
-                arm + ", other words" * fact.reworded,
-                fact.question,
-                lambda a=answer, f=fact: f.answer.lower() in a(f.question).text.lower(),
-            )
-    for question in unanswerable[: options.limit]:
-        once("declined", question, lambda q=question: documents.ask(q, max_tokens=48).declined)
+
+        def pasted(question: str, page: str = page) -> Answer:
+            messages = asking.prompt_for([page], question).messages
+            return budwood.run(messages, max_tokens=REPLY_TOKENS)
+
+        for arm, answer in (("ask", ask), ("page pasted", pasted), ("no documents", alone)):
+            once(arm + ", other words" * fact.reworded, fact.question, fact.answer, answer)
+        if number % 2:
+            once("declined", unanswerable[number // 2], None, ask)
     ours = [row for row in rows if row["model"] == budwood.model]
     for arm, count in collections.Counter(row["arm"] for row in ours).items():
         print(f"{arm}: {sum(row['good'] for row in ours if row['arm'] == arm)} of {count}")
 
 
-def hold(options: argparse.Namespace, budwood: Budwood) -> None:
-    """Warm books until a tenth of `--tokens` is stored, and then all. Compare at both sizes."""
-    documents, pieces = budwood.documents("held"), options.work / "pieces"
-    budwood.store.set_limit("1TB")
-    pieces.mkdir(parents=True, exist_ok=True)
-    text = "".join(book.read_text() for book in sorted(write_books(options).iterdir()))
-    size = min(options.tokens // 10, 100_000)
-    flags = ("-m", budwood.model, "--kv-type=q8_0", "--collection=held", "--max-tokens=8", "--json")
-    for share in (10, 1):
-        result = options.work / f"held-{options.tokens // share}.json"
-        while not result.exists() and budwood.store.stats().tokens <= options.tokens // share:
-            documents.warm()
-            number = len(documents.list())
-            (pieces / f"{number}.txt").write_text(text[number * size :][:size])
-            documents.add(pieces / f"{number}.txt")
-            documents.warm()
-        if not result.exists():
-            stats = budwood.store.stats()
-            texts, runs = list(Archive(Home(budwood.home), "held").page_texts()), []
-            for page in texts[:: max(len(texts) // options.limit, 1)][: options.limit]:
-                # A question in the page's own words, made new by the size of the store.
-                question = f"{' '.join(page.split()[20:32])} ({share})?"
-                asked = ("-m", "budwood", "ask", "--pages=1", *flags)
-                warm, fresh = (
-                    measure(budwood.home, *asked, *f, "--", question) for f in ((), ("--fresh",))
-                )
-                runs += [(warm, fresh)] * bool(warm["sources"])
-            figures = {
-                "tokens": stats.tokens,
-                "bytes": stats.bytes,
-                "asked": len(runs),
-                "equal and grafted": sum(
-                    w["logits_sha256"] == f["logits_sha256"] and w["usage"]["grafted_tokens"] > 0
-                    for w, f in runs
-                ),
-                "peak MB": statistics.median(warm["peak_mb"] for warm, _ in runs),
-                "first token s": statistics.median(w["timings"]["first_token_s"] for w, _ in runs),
-                "fresh first token s": statistics.median(
-                    f["timings"]["first_token_s"] for _, f in runs
-                ),
-            }
-            result.write_text(json.dumps(figures))
-        print(result.read_text())
+def speed(options: argparse.Namespace, budwood: Budwood) -> None:
+    """After `facts`, in its folder: new questions on the pages that it left warm."""
+    documents, ratios = budwood.documents(), []
+    for fact in invent(options.split)[0][: options.limit]:
+        question = f"{fact.question} ({int(time.time()) % 97})"
+        warm, fresh = (documents.ask(question, max_tokens=4, fresh=f) for f in (False, True))
+        assert warm.logits_sha256 == fresh.logits_sha256
+        ratios.append(fresh.timings.first_token_s / warm.timings.first_token_s)
+        print(f"{warm.usage}: {warm.timings.first_token_s:.2f} s, {ratios[-1]:.1f}x", flush=True)
+    print(f"median {statistics.median(ratios):.1f}x, {min(ratios):.1f}x to {max(ratios):.1f}x")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (search, facts, hold)}
+    parts = {part.__name__: part for part in (search, facts, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path, help="one folder for each part and split")
     parser.add_argument("--split", choices=["tune", "report"], default="report")
     parser.add_argument("-m", "--model")
-    parser.add_argument("--limit", type=int, help="questions to ask: 100 for facts, 50 for hold")
-    parser.add_argument("--tokens", type=int, default=2_854_766, help="the size to pass, for hold")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--limit", type=int, default=100, help="the planted facts to ask about")
     options = parser.parse_args()
-    holding = options.part == "hold"
-    options.limit = options.limit or (50 if holding else 100)
-    model = options.model or (SMALLEST_MODEL if holding else None)
-    with Budwood(
-        model, home=options.work / "home", kv_type="q8_0" if holding else "f16"
-    ) as budwood:
+    home = options.work / "home"
+    with Budwood(options.model, home=home, threads=options.threads, context=4096) as budwood:
         parts[options.part](options, budwood)
 
 

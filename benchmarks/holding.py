@@ -1,0 +1,110 @@
+"""Millions of tokens of books as real KV blocks, beside a store of a tenth of them.
+
+`fill` takes hours and resumes. `compare` is timed, so run nothing else beside it. Delete WORK
+afterwards. Run it as `python -m benchmarks.holding`.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+from benchmarks.graft import measure
+from budwood import Budwood
+from budwood.documents.archive import Archive
+from budwood.store import Home
+
+# Fewer than the books have, so that a step does not overshoot.
+CHARACTERS_A_TOKEN = 3.4
+
+
+def fill(options: argparse.Namespace) -> None:
+    whole, tenth = options.work / "whole", options.work / "tenth"
+    if not tenth.exists():
+        _fill_past(options, whole, options.tokens // 10)
+        shutil.copytree(whole, options.work / "copy", dirs_exist_ok=True).rename(tenth)
+    _fill_past(options, whole, options.tokens)
+
+
+def _fill_past(options: argparse.Namespace, home: Path, tokens: int) -> None:
+    text = "".join(book.read_text() for book in sorted((options.data / "books").glob("*.txt")))
+    pieces = options.work / "pieces"
+    pieces.mkdir(parents=True, exist_ok=True)
+    settings = {"threads": options.threads, "kv_type": options.kv_type, "context": 2048}
+    with Budwood(options.model, home=home, **settings) as budwood:
+        budwood.store.set_limit("1TB")
+        documents, started = budwood.documents(), time.perf_counter()
+        while True:
+            documents.add(pieces)
+            assert not documents.warm().cold_pages, "the disk is full"
+            held = budwood.store.stats().tokens
+            print(f"{held:,} tokens after {time.perf_counter() - started:.0f} s", flush=True)
+            if held > tokens:
+                return
+            used = sum(len(piece.read_text()) for piece in pieces.iterdir())
+            size = int((tokens - held + 1000) * CHARACTERS_A_TOKEN)
+            assert used < len(text), "the books are too short"
+            (pieces / f"{used:09}.txt").write_text(text[used : used + size])
+
+
+def compare(options: argparse.Namespace) -> None:
+    homes = {name: options.work / name for name in ("whole", "tenth")}
+    flags = ["--pages=1", "--max-tokens=8", "--context=2048", "--json", "-m", options.model]
+    flags += [f"--kv-type={options.kv_type}", f"--threads={options.threads or os.cpu_count()}"]
+
+    def ask(home: str, question: str, *more: str) -> dict:
+        return measure(homes[home], "-m", "budwood", "ask", *flags, *more, "--", question)
+
+    def questions(home: str) -> list[str]:
+        """In the words of pages from all over a store. The time makes each one new to it."""
+        pages = list(Archive(Home(homes[home]), "default").page_texts())
+        drawn = (pages[at * len(pages) // options.pages] for at in range(options.pages))
+        return [f"{' '.join(page.split()[20:30])} {int(time.time()) % 97}?" for page in drawn]
+
+    def first_token(run: dict) -> float:
+        return run["timings"]["first_token_s"]
+
+    with Budwood(home=homes["whole"]) as whole, Budwood(home=homes["tenth"]) as tenth:
+        print(whole.store.stats(), tenth.store.stats(), sep="\n")
+    pairs = [(ask("whole", q), ask("whole", q, "--fresh")) for q in questions("whole")]
+    equal = sum(
+        warm["logits_sha256"] == fresh["logits_sha256"]
+        and 2 * warm["usage"]["grafted_tokens"] > warm["usage"]["prompt_tokens"]
+        for warm, fresh in pairs
+    )
+    figures = {
+        "equal, with the page grafted": f"{equal} of {len(pairs)}",
+        "fresh over warm": statistics.median(first_token(f) / first_token(w) for w, f in pairs),
+    }
+    # Both stores hold these pages. They take turns to go first, as the machine drifts.
+    runs = [
+        {home: ask(home, question) for home in sorted(homes, reverse=number % 2 == 1)}
+        for number, question in enumerate(questions("tenth"))
+    ]
+    for name, figure in (("peak MB", lambda run: run["peak_mb"]), ("first token s", first_token)):
+        figures[name] = {h: statistics.median(figure(run[h]) for run in runs) for h in homes}
+        figures[name]["ratio"] = figures[name]["whole"] / figures[name]["tenth"]
+    figures["same page in both"] = sum(r["whole"]["usage"] == r["tenth"]["usage"] for r in runs)
+    print(json.dumps(figures, indent=1))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (fill, compare)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path, help="a folder with books/*.txt")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--kv-type", default="q8_0")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--tokens", type=int, default=2_854_766, help="the size to pass")
+    parser.add_argument("--pages", type=int, default=50, help="how many to ask about")
+    options = parser.parse_args()
+    parts[options.part](options)
+
+
+if __name__ == "__main__":
+    main()
