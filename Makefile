@@ -4,13 +4,17 @@ BIN := .venv/bin
 # The engine compiles on install. We need neither its image models nor its HTTPS client.
 export CMAKE_ARGS := -DLLAVA_BUILD=OFF -DLLAMA_OPENSSL=OFF $(CMAKE_ARGS)
 
-.PHONY: demo test lint install install-dev
+.PHONY: demo test test-gpu lint install install-dev
 
 demo: install
 	$(BIN)/budwood demo
 
 test: lint
 	$(BIN)/pytest
+
+# After an install with CUDA or Metal. It fails, rather than fall back, if no GPU is used.
+test-gpu: install-dev
+	$(BIN)/pytest --gpu -m "not real_model" tests/engine tests/graft tests/audit
 
 lint: install-dev
 	$(BIN)/ruff check .

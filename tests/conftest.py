@@ -5,12 +5,22 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from budwood import Budwood
+from budwood.engine import hardware
 from tests.tiny import write_model
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="Refuse to run unless a GPU is used.")
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--gpu") and not hardware().gpus:
+        raise pytest.UsageError("The engine sees no GPU. `budwood doctor` says how to build it.")
 
 
 @pytest.fixture(scope="session")

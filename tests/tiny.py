@@ -3,11 +3,12 @@
 import gguf
 import numpy as np
 
+from tests.families import FAMILIES, WIDTH, matrix
+
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-WIDTH, HEADS, KV_HEADS, LAYERS, HIDDEN = 128, 2, 1, 2, 64
 CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 USER_DEFINED = ["<think>", "</think>"]
 
@@ -47,14 +48,13 @@ def write_model(
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_context_length(context)
     writer.add_embedding_length(WIDTH)
-    writer.add_block_count(LAYERS)
-    writer.add_feed_forward_length(HIDDEN)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KV_HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
-    for key, value in (metadata or {}).items():
+    random = np.random.default_rng(seed)
+    settings, layers, tensors = FAMILIES[architecture](random)
+    writer.add_block_count(len(layers))
+    for key, value in (settings | (metadata or {})).items():
         add = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
-        add[type(value)](f"{architecture}.{key}", value)
+        add.get(type(value), writer.add_array)(f"{architecture}.{key}", value)
 
     vocabulary = [
         *((token, gguf.TokenType.CONTROL) for token in CONTROL),
@@ -68,37 +68,29 @@ def write_model(
     if template:
         writer.add_chat_template(template)
 
-    random = np.random.default_rng(seed)
-
-    def matrix(rows, columns):
-        return (random.normal(size=(rows, columns)) / columns**0.5).astype(np.float32)
-
-    head = WIDTH // HEADS
-    output = matrix(len(vocabulary), WIDTH) * 2
+    output = matrix(random, len(vocabulary), WIDTH) * 2
     output[: len(CONTROL)] = 0  # so that a greedy reply runs to its token limit
-    tensors = {
-        "token_embd": matrix(len(vocabulary), WIDTH),
-        "output": output,
-        "output_norm": np.ones(WIDTH, np.float32),
-    }
-    norms = {"attn_norm": WIDTH, "ffn_norm": WIDTH}
-    if architecture == "gemma3":
-        norms |= {"post_attention_norm": WIDTH, "post_ffw_norm": WIDTH}
-        norms |= {"attn_q_norm": head, "attn_k_norm": head}
-    shapes = {
-        "attn_q": (WIDTH, WIDTH),
-        "attn_k": (head * KV_HEADS, WIDTH),
-        "attn_v": (head * KV_HEADS, WIDTH),
-        "attn_output": (WIDTH, WIDTH),
-        "ffn_gate": (HIDDEN, WIDTH),
-        "ffn_up": (HIDDEN, WIDTH),
-        "ffn_down": (WIDTH, HIDDEN),
-    }
-    for layer in range(LAYERS):
-        tensors |= {f"blk.{layer}.{n}": np.ones(size, np.float32) for n, size in norms.items()}
-        tensors |= {f"blk.{layer}.{n}": matrix(*shape) for n, shape in shapes.items()}
+    tensors = {"token_embd": matrix(random, len(vocabulary), WIDTH), "output": output} | tensors
+    for number, layer in enumerate(layers):
+        tensors |= {f"blk.{number}.{name}": tensor for name, tensor in layer.items()}
+    bare = (".bias", ".ssm_a", ".ssm_d")
+    return _write(writer, {n + ".weight" * (not n.endswith(bare)): t for n, t in tensors.items()})
+
+
+def write_adapter(path, *, seed=0, width=WIDTH, architecture="llama"):
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", 4.0)
+    random, name = np.random.default_rng(seed), "blk.0.attn_q.weight.lora_"
+    halves = {name + "a": matrix(random, 4, width), name + "b": matrix(random, width, 4)}
+    return _write(writer, halves)
+
+
+def _write(writer, tensors):
+    path = writer.path
     for name, tensor in tensors.items():
-        writer.add_tensor(f"{name}.weight", tensor)
+        writer.add_tensor(name, tensor)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

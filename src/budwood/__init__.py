@@ -1,6 +1,16 @@
 """Byte-exact KV grafting for local language models. What is named here is the public API."""
 
 from budwood.api import Budwood
+from budwood.audit.audit import Audit
+from budwood.audit.receipts import Receipts
+from budwood.audit.reports import (
+    ExactReport,
+    PositionsReport,
+    ReceiptsReport,
+    Registered,
+    ReplayReport,
+)
+from budwood.audit.verification import verify_receipts
 from budwood.documents.adding import Added
 from budwood.documents.archive import Document, Skill, Source
 from budwood.documents.asking import Cited
@@ -23,6 +33,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Added",
     "Answer",
+    "Audit",
     "BadRow",
     "Budwood",
     "BudwoodError",
@@ -33,13 +44,19 @@ __all__ = [
     "Documents",
     "Entry",
     "Evaluation",
+    "ExactReport",
     "GcReport",
     "InputError",
     "Learned",
     "Library",
     "Message",
     "ModelInfo",
+    "PositionsReport",
     "Progress",
+    "Receipts",
+    "ReceiptsReport",
+    "Registered",
+    "ReplayReport",
     "Skill",
     "Skills",
     "Solution",
@@ -54,4 +71,5 @@ __all__ = [
     "list_models",
     "read_tasks",
     "remove_model",
+    "verify_receipts",
 ]

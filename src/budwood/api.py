@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from budwood import models
+from budwood.audit.audit import Audit
 from budwood.documents.archive import Archive
 from budwood.documents.collection import Documents
 from budwood.documents.skills import Skills, with_skill
@@ -66,6 +67,8 @@ class Budwood:
         kv_type: KVType = "f16",
         gpu_layers: int | None = None,
         attention: Attention = "auto",
+        adapter: PathLike | None = None,
+        adapter_scale: float = 1.0,
         on_progress: OnProgress = ignore_progress,
     ) -> None:
         self.model = os.fspath(model or os.environ.get("BUDWOOD_MODEL") or models.DEFAULT_MODEL)
@@ -74,10 +77,14 @@ class Budwood:
         self._home = Home(self.home)
         self.store = Upkeep(self._home, on_progress)
         settings = EngineSettings(threads, context, kv_type, gpu_layers, attention)
+        # A teacher is another model, which the adapter would not fit.
         self._new_runner = partial(
             Runner, settings=settings, home=self._home, on_progress=on_progress
         )
-        self._runner = self._new_runner(self.model)
+        adapted = replace(
+            settings, adapter=os.fspath(adapter) if adapter else None, adapter_scale=adapter_scale
+        )
+        self._runner = self._new_runner(self.model, settings=adapted)
         self._catalogs: dict[str, Catalog] = {}
         self._archives: dict[str, Archive] = {}
 
@@ -135,6 +142,10 @@ class Budwood:
     def skills(self, collection: str = "default") -> Skills:
         """The manuals that the option `skill` can name."""
         return Skills(self._archive(collection), self._runner)
+
+    def audit(self) -> Audit:
+        """Proofs of exactness, on this model and machine."""
+        return Audit(self._runner, self.home, self._on_progress)
 
     def pull(self) -> Path:
         """Fetch and convert the model now, and return its GGUF file."""

@@ -16,6 +16,11 @@ def models_folder() -> Path:
     return _from_variable("BUDWOOD_MODELS") or platformdirs.user_cache_path("budwood") / "models"
 
 
+def digests_folder() -> Path:
+    """The folder for digests that are slow to make."""
+    return models_folder() / ".digests"
+
+
 def as_path(name: str | os.PathLike[str]) -> Path:
     """Absolute, with `~` expanded. Links stay, as a split model's parts are found by name."""
     # Path.expanduser would raise on an unknown user, which is only a mistyped path.

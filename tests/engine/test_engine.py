@@ -49,7 +49,7 @@ def test_a_batch_stops_part_of_the_way_and_leaves_no_trace(engine):
 
 def test_the_disk_cost_of_a_token_is_known(engine):
     engine.read(range(10, 110))
-    assert len(engine.save(0, 100)) / 100 == pytest.approx(engine.kv_bytes_per_token, rel=0.05)
+    assert len(engine.save(0, 100)) == engine.state_bytes(100, 1)
 
 
 def test_weights_that_are_not_numbers_are_an_error(start, tiny, tmp_path):

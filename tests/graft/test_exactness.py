@@ -214,11 +214,13 @@ def test_a_prompt_one_token_over_the_context(start, home):
     assert (full.usage.completion_tokens, full.finish_reason) == (1, "length")
 
 
-def test_a_sliding_window_model_runs_without_grafts(start, tmp_path, home, caplog):
-    window = {"attention.sliding_window": 64}
-    budwood = start(write_model(tmp_path / "swa", architecture="gemma3", metadata=window))
+def test_a_model_that_fails_the_trial_restore_runs_without_grafts(
+    start, tmp_path, home, caplog, monkeypatch
+):
+    monkeypatch.setattr("budwood.engine.llama.LlamaEngine.restore", lambda *_: True)
+    budwood = start(write_model(tmp_path / "odd", seed=77))
     miss(budwood, **A)
-    assert "sliding-window" in miss(budwood, **A).miss
+    assert "trial restore" in miss(budwood, **A).miss
     assert "runs without grafts" in caplog.text
     assert block_files(home) == []
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from budwood import Budwood, BudwoodError, InputError, Source, WarmPlan
-from budwood.cli.options import AskFlags, Collection, Json, ModelFlags, with_groups
+from budwood.cli.options import AskFlags, Collection, Json, ModelFlags, ReceiptFlags, with_groups
 from budwood.cli.output import note, one_line, print_json, print_table, savings
 from budwood.documents.collection import DEFAULT_RESULTS, MAX_QUESTION
 from budwood.sizes import format_size
@@ -92,10 +92,11 @@ def ask(
     collection: Collection = "default",
     model: ModelFlags,
     flags: AskFlags,
+    receipting: ReceiptFlags,
     json: Json = False,
 ) -> None:
     """Answer from the documents, and name the source."""
-    with model.open() as budwood:
+    with receipting.open() as receipts, model.open() as budwood:
         documents = budwood.documents(collection)
         for asked in _asked(question, questions):
             if questions and not json:
@@ -109,6 +110,8 @@ def ask(
                     "", *(f"{label}: {_citation(s)}" for s in answer.sources), sep="\n", flush=True
                 )
             note(savings(answer)) if answer.sources else _explain_nothing(budwood, collection)
+            if receipts:
+                receipts.add(asked, answer, vars(flags))
 
 
 @app.command("list")

@@ -2,13 +2,21 @@
 
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from budwood import BadRow, Evaluation, InputError, Task, read_tasks
-from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, with_groups
+from budwood import BadRow, Evaluation, Task, read_tasks
+from budwood.cli.options import (
+    ChartFile,
+    Collection,
+    EffortFlags,
+    Json,
+    ModelFlags,
+    ReceiptFlags,
+    check_chart_file,
+    with_groups,
+)
 from budwood.cli.output import note, print_json, print_table
 from budwood.cli.solving import TasksFile, refuse_bad_rows
 from budwood.library.evaluation.arms import ARMS
@@ -22,31 +30,32 @@ def evaluate(
     *,
     arms: Annotated[str, Option(help="With commas between them.")] = ",".join(ARMS),
     limit: Annotated[int | None, Option(min=1, help="Use only the first so many tasks.")] = None,
-    chart_file: Annotated[
-        Path | None, Option("--chart", help="Draw the accuracies into this SVG file.")
-    ] = None,
+    chart_file: ChartFile = None,
     restart: Annotated[bool, Option("--restart", help="Use no saved result.")] = False,
     collection: Collection = "default",
     model: ModelFlags,
     effort: EffortFlags,
+    receipting: ReceiptFlags,
     json: Json = False,
 ) -> None:
     """Accuracy and cost with and without the library. Run it again to resume."""
-    if chart_file and (chart_file.suffix.lower() != ".svg" or not chart_file.parent.is_dir()):
-        raise InputError(f"--chart needs an .svg file in a folder that exists, not {chart_file}.")
+    check_chart_file(chart_file)
     rows = [
         BadRow(0, f"task {row.id}: it has no answer and no tests to score by", row.id)
         if isinstance(row, Task) and not can_verify(row, None)
         else row
         for row in read_tasks(tasks)[:limit]
     ]
-    with model.open() as budwood:
+    usable = [row for row in rows if isinstance(row, Task)]
+    with receipting.open() as receipts, model.open() as budwood:
         evaluation = budwood.library(collection).evaluate(
-            [row for row in rows if isinstance(row, Task)],
+            usable,
             arms=[arm.strip() for arm in arms.split(",")],
             resume=not restart,
             **effort.effort(),
         )
+        if receipts:
+            receipts.add_evaluation(usable, evaluation, effort.effort())
     with redirect_stdout(sys.stderr if json else sys.stdout):
         _print_summary(evaluation)
     if json:

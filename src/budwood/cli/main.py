@@ -11,6 +11,7 @@ import typer
 import budwood
 from budwood import BudwoodError, InputError
 from budwood.cli import (
+    audit,
     demo,
     doctor,
     documents,
@@ -41,6 +42,7 @@ app.add_typer(documents.app, name="docs")
 app.add_typer(skills.app, name="skills")
 app.command("eval")(evaluate.evaluate)
 app.add_typer(library.app, name="library")
+app.add_typer(audit.app, name="audit")
 app.add_typer(models.app, name="models")
 app.add_typer(store.app, name="store")
 

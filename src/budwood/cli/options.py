@@ -1,19 +1,20 @@
 """Options that several commands share, declared once as groups."""
 
+import contextlib
 import dataclasses
 import datetime
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 from typer import Option
 
-from budwood import Budwood, InputError
+from budwood import Budwood, InputError, Receipts
 from budwood.api import PrefixOptions, RunOptions
-from budwood.cli.output import bars
+from budwood.cli.output import bars, note
 from budwood.documents.asking import DEFAULT_PAGES
 from budwood.documents.collection import DEFAULT_ANSWER_TOKENS
 from budwood.engine import Attention, KVType
@@ -25,6 +26,7 @@ from budwood.models import DEFAULT_MODEL
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 Think = Annotated[bool, Option("--think", help="Let a reasoning model think first.")]
 Collection = Annotated[str, Option(metavar="NAME", help="Keeps projects apart.")]
+ChartFile = Annotated[Path | None, Option("--chart", help="Draw the result into this SVG file.")]
 _MODEL_HELP = (
     "A hub id, repo:QUANT, folder, GGUF file, or an ollama or LM Studio model. "
     f"Default: BUDWOOD_MODEL, else {DEFAULT_MODEL}."
@@ -45,6 +47,10 @@ class ModelFlags:
     attention: Annotated[Attention | None, Option(help="The attention kernel. Default: auto.")] = (
         None
     )
+    adapter: Annotated[
+        str | None, Option(metavar="FILE", help="A LoRA adapter for the model, as GGUF.")
+    ] = None
+    adapter_scale: Annotated[float | None, Option(help="Its strength. Default: 1.")] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -119,6 +125,33 @@ class AskFlags(SamplingFlags):
     max_tokens: Annotated[int, Option(help="The longest reply.")] = DEFAULT_ANSWER_TOKENS
     pages: Annotated[int, Option(help="The most pages to read.")] = DEFAULT_PAGES
     think: Think = False
+
+
+@dataclass(frozen=True)
+class ReceiptFlags:
+    receipts: Annotated[
+        Path | None, Option(readable=False, help="Append a receipt for each answer to this file.")
+    ] = None
+    hashes_only: Annotated[bool, Option("--hashes-only", help="Keep no text in the receipts.")] = (
+        False
+    )
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Receipts | None]:
+        if self.hashes_only and not self.receipts:
+            raise InputError("--hashes-only needs --receipts FILE.")
+        receipts = Receipts(self.receipts, text=not self.hashes_only) if self.receipts else None
+        before = receipts and receipts.last_sha256
+        try:
+            yield receipts
+        finally:
+            if receipts and receipts.last_sha256 != before:
+                note(f"The last receipt's hash is {receipts.last_sha256}")
+
+
+def check_chart_file(file: Path | None) -> None:
+    if file and (file.suffix.lower() != ".svg" or not file.parent.is_dir()):
+        raise InputError(f"--chart needs an .svg file in a folder that exists, not {file}.")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

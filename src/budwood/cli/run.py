@@ -3,12 +3,20 @@
 import contextlib
 import select
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, Option
 
-from budwood import BudwoodError, Chat, InputError, Stream, Warmed
-from budwood.cli.options import Json, ModelFlags, PrefixFlags, SamplingFlags, with_groups
+from budwood import Answer, BudwoodError, Chat, InputError, Stream, Warmed
+from budwood.cli.options import (
+    Json,
+    ModelFlags,
+    PrefixFlags,
+    ReceiptFlags,
+    SamplingFlags,
+    with_groups,
+)
 from budwood.cli.output import bars, note, print_json, savings
 from budwood.documents.skills import AUTO
 from budwood.text import read_stream
@@ -26,17 +34,23 @@ def run(
     model: ModelFlags,
     sampling: SamplingFlags,
     stop: Annotated[list[str] | None, Option(help="End before this text. May be repeated.")] = None,
+    receipting: ReceiptFlags,
     json: Json = False,
 ) -> None:
     """Generate. Files and piped text come before the prompt."""
     options = sampling.options()
     options.update(prefix.options())  # type: ignore[typeddict-item]
     options["stop"] = stop or ()
-    with model.open() as budwood:
+    with receipting.open() as receipts, model.open() as budwood:
+
+        def record(asked: str, answer: Answer) -> None:
+            if receipts:
+                receipts.add(asked, answer, vars(sampling))
+
         if prompt is None and sys.stdin and sys.stdin.isatty():
             chat = budwood.chat(**options)
             chat.read_ahead()
-            _converse(chat, json)
+            _converse(chat, json, record)
             return
         piped = piped_texts()
         if prompt is None and piped:
@@ -46,7 +60,8 @@ def run(
             skill = budwood.skills(prefix.collection).route(prompt or "")
             options["skill"] = skill.name if skill else None
             note(f"Following the skill {skill.name}." if skill else "No skill fits.")
-        _show(budwood.stream(prompt or "", **options), json, skill=options["skill"])
+        stream = budwood.stream(prompt or "", **options)
+        record(prompt or "", _show(stream, json, skill=options["skill"]))
 
 
 @with_groups
@@ -90,7 +105,7 @@ def piped_texts() -> list[str]:
     return [text] if text.strip() else []
 
 
-def _show(stream: Stream, json: bool, **more: object) -> None:
+def _show(stream: Stream, json: bool, **more: object) -> Answer:
     with contextlib.closing(stream):
         if json:
             print_json(vars(stream.answer()) | more)
@@ -99,9 +114,10 @@ def _show(stream: Stream, json: bool, **more: object) -> None:
                 print(piece, end="", flush=True)
             print(flush=True)
         note(savings(stream.answer()))
+        return stream.answer()
 
 
-def _converse(chat: Chat, json: bool) -> None:
+def _converse(chat: Chat, json: bool, record: Callable[[str, Answer], None]) -> None:
     if sys.stdout.isatty():
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  Gives input() editing and history.
@@ -114,7 +130,7 @@ def _converse(chat: Chat, json: bool) -> None:
             if message == "/clear":
                 chat.clear()
             elif message:
-                _show(chat.stream(message), json)
+                record(message, _show(chat.stream(message), json))
         except EOFError:
             note("")
             return

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from budwood import BadRow, InputError, Learned, Progress, Solution, Task, read_tasks
-from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, with_groups
+from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, ReceiptFlags, with_groups
 from budwood.cli.output import bars, note, one_line, print_json, savings
 from budwood.cli.run import piped_texts
 from budwood.graft.request import PromptTooLongError
@@ -82,18 +82,22 @@ def solve(
     collection: Collection = "default",
     model: ModelFlags,
     effort: EffortFlags,
+    receipting: ReceiptFlags,
     json: Json = False,
 ) -> None:
     """Answer a problem by the cheapest route that is safe."""
     if tasks and (problem is not None or test):
         raise InputError("Give a problem or --tasks, not both.")
-    with model.open() as budwood:
+    with receipting.open() as receipts, model.open() as budwood:
         library = budwood.library(collection)
 
         def answer(task: Task) -> Solution:
-            return library.solve(
+            solution = library.solve(
                 task, library=not no_library, shortcuts=not no_shortcuts, **effort.effort()
             )
+            if receipts:
+                receipts.add(task, solution, effort.effort())
+            return solution
 
         if not tasks:
             solution = answer(Task(_given(problem), tests=tuple(test or ())))

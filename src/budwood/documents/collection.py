@@ -63,8 +63,7 @@ class Documents:
 
     def search(self, query: str, *, results: int = DEFAULT_RESULTS) -> Sequence[Source]:
         """The pages that best match, with no model."""
-        _check(query, results)
-        return [source for _, source in self._archive.search(query)[:results]]
+        return [source for _, source in self._archive.search(_check(query, results))[:results]]
 
     def ask(
         self,
@@ -127,7 +126,7 @@ class Documents:
 
     def _plan(self, keys: set[bytes]) -> WarmPlan:
         total = sum(document.pages for document in self._archive.documents())
-        cold_pages = cold_tokens = 0
+        cold_pages = cold_tokens = cold_blocks = 0
         for done, text in enumerate(self._archive.page_texts(), 1):
             self._on_progress(Progress("Counting tokens", done, total, "items"))
             try:
@@ -137,9 +136,11 @@ class Documents:
                 fault = f'The page "{page}…" does not fit the context. Raise --context.'
                 raise PromptTooLongError(fault) from error
             cold_pages += bool(cold)
-            cold_tokens += sum(len(link.tokens) for link in cold if link.key not in keys)
+            uncounted = [link for link in cold if link.key not in keys]
+            cold_tokens += sum(len(link.tokens) for link in uncounted)
+            cold_blocks += len(uncounted)
             keys.update(link.key for link in links)
-        size = cold_tokens * self._runner.load().engine.kv_bytes_per_token if cold_tokens else 0
+        size = self._runner.state_bytes(cold_tokens, cold_blocks) if cold_tokens else 0
         return WarmPlan(total, cold_pages, cold_tokens, size)
 
     def _note_blocks(self, texts: Sequence[str], think: bool) -> None:

@@ -52,22 +52,21 @@ def _run_probe(engine: Engine, vocabulary_size: int) -> str:
     def last_logits() -> bytes:
         return engine.predict(tokens(2)).tobytes() + engine.predict(tokens(1)).tobytes()
 
-    sizes = [min(size, engine.max_batch) for size in _PROBE_BATCHES]
+    largest = min(engine.max_batch, engine.window or engine.max_batch)
+    sizes = [min(size, largest) for size in _PROBE_BATCHES]
     states, start = [], 0
     engine.reset()
     for size in sizes:
         engine.read(tokens(size))
-        if not engine.no_grafts_because:
-            states.append(engine.save(start, start + size))
+        states.append(engine.save(start, start + size))
         start += size
     computed = last_logits()
-    if states:
-        # Other tokens go over the cells first, so that a restore that did nothing would show.
-        engine.reset()
-        engine.read(tokens(4))
-        engine.reset()
-        if not all(map(engine.restore, states, sizes)) or last_logits() != computed:
-            return INEXACT
+    # Other tokens go over the cells first, so that a restore that did nothing would show.
+    engine.reset()
+    engine.read(tokens(4))
+    engine.reset()
+    if not all(map(engine.restore, states, sizes)) or last_logits() != computed:
+        return INEXACT
     return hashlib.sha256(b"".join([computed, *states])).hexdigest()
 
 

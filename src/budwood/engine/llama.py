@@ -22,7 +22,7 @@ from budwood.sizes import format_size
 
 # llama.cpp saves and restores whole sequences only, so a range travels through a second one.
 # The two share cells, and nothing is copied between them.
-_MAIN, _SCRATCH = 0, 1
+MAIN, _SCRATCH = 0, 1
 _ABORTED = 2
 # Asking whether to stop costs a Python call for each node of the graph: too much for decoding.
 _LEAST_BATCH_TO_INTERRUPT = 32
@@ -50,7 +50,14 @@ class LlamaEngine:
     def _load(self, parts: list[Path], settings: EngineSettings, digests: DigestCache) -> None:
         # The caller waits in Python while this thread is in the engine, so Ctrl-C is never lost.
         self._worker = self._resources.enter_context(ThreadPoolExecutor(1, "budwood-engine"))
-        self._files = [self._resources.enter_context(WatchedFile(path)) for path in parts]
+        adapter = Path(settings.adapter) if settings.adapter else None
+        if adapter and not adapter.is_file():
+            raise InputError(
+                f"The adapter {adapter} is not a file. Give a GGUF file; llama.cpp's "
+                "convert_lora_to_gguf.py makes one from a PEFT folder."
+            )
+        files = [*parts, adapter] if adapter else parts
+        self._files = [self._resources.enter_context(WatchedFile(path)) for path in files]
         on_gpu = bool(native.hardware().gpus)
         gpu_layers = (-1 if settings.gpu_layers is None else settings.gpu_layers) if on_gpu else 0
         model = self._on_worker(lambda: model_file.load_model(parts[0], gpu_layers))
@@ -58,12 +65,15 @@ class LlamaEngine:
         vocabulary = LlamaVocabulary(model)
         self.vocabulary: Vocabulary = vocabulary
         self._vocabulary_size = vocabulary.size
-        self.no_grafts_because = model_file.obstacle_to_grafts(model)
-        self.kv_bytes_per_token = model_file.kv_bytes_per_token(model, settings.kv_type)
-        self.max_batch = fit_batch(self.kv_bytes_per_token)
+        self.no_grafts_because: str | None = None
+        self.window: int = max(lib.llama_model_n_swa(model), 0)
+        self._recurrent = model_file.has_recurrent_layers(model)
+        self._token_bytes = model_file.kv_bytes_per_token(model, settings.kv_type)
+        self._measured_bytes: tuple[int, int] | None = None
+        self.max_batch = fit_batch(self._token_bytes)
         self.trained_context: int = lib.llama_model_n_ctx_train(model)
         self.context = settings.context or fit_context(
-            self.trained_context, self.kv_bytes_per_token, machine.total_memory()
+            self.trained_context, self._token_bytes, machine.total_memory()
         )
         threads = settings.threads or machine.usable_cores()
         attention = settings.attention
@@ -76,11 +86,15 @@ class LlamaEngine:
         )
         self._resources.callback(lib.llama_free, self._context)
         self._memory = lib.llama_get_memory(self._context)
+        if adapter:
+            self._apply(model_file.load_adapter(model, adapter), settings.adapter_scale)
         self._batch = lib.llama_batch_init(self.max_batch, 0, 1)
         self._resources.callback(lib.llama_batch_free, self._batch)
         self._length = 0
 
         setup = fingerprint.describe_setup(parts, on_gpu, digests) | {
+            "adapter": digests.of_file(adapter) if adapter else "none",
+            "adapter scale": str(float(settings.adapter_scale) if adapter else 1.0),
             "context": str(self.context),
             "KV type": settings.kv_type,
             "attention": attention,
@@ -96,7 +110,7 @@ class LlamaEngine:
         self.fingerprint = Fingerprint(setup | {"probe": probe})
 
     def _open_context(self, model: Any, settings: EngineSettings, threads: int, flash: bool) -> Any:
-        kv_bytes = self.context * self.kv_bytes_per_token
+        kv_bytes = self.context * self._token_bytes
         if settings.context and kv_bytes > machine.total_memory() and not native.hardware().gpus:
             raise InputError(
                 f"A context of {self.context:,} tokens needs {format_size(kv_bytes)}, more than "
@@ -108,6 +122,8 @@ class LlamaEngine:
         parameters.n_threads = parameters.n_threads_batch = threads
         parameters.n_seq_max = parameters.n_outputs_max = 2
         parameters.kv_unified = True
+        # Else a sliding window reuses cells, and a token's cell is no longer its position.
+        parameters.swa_full = True
         parameters.type_k = parameters.type_v = getattr(
             lib, f"GGML_TYPE_{settings.kv_type.upper()}"
         )
@@ -123,8 +139,14 @@ class LlamaEngine:
             )
         return context
 
+    def _apply(self, adapter: Any, scale: float) -> None:
+        adapters = (lib.llama_adapter_lora_p_ctypes * 1)(adapter)
+        if lib.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(scale)):
+            raise BudwoodError(f"The engine cannot apply the adapter ({native.first_error()}).")
+
     def reset(self) -> None:
-        lib.llama_memory_clear(self._memory, False)
+        # The engine starts a recurrent state as the old one times zero, which keeps its signs.
+        lib.llama_memory_clear(self._memory, self._recurrent)
         self._length = 0
 
     def read(self, tokens: Sequence[int], cancel: Event | None = None) -> None:
@@ -144,7 +166,7 @@ class LlamaEngine:
         return logits
 
     def save(self, start: int, end: int) -> memoryview:
-        lib.llama_memory_seq_cp(self._memory, _MAIN, _SCRATCH, start, end)
+        lib.llama_memory_seq_cp(self._memory, MAIN, _SCRATCH, start, end)
         try:
             size = lib.llama_state_seq_get_size(self._context, _SCRATCH)
             state = np.empty(size, np.uint8).data
@@ -161,13 +183,27 @@ class LlamaEngine:
             )
             first = lib.llama_memory_seq_pos_min(self._memory, _SCRATCH)
             last = lib.llama_memory_seq_pos_max(self._memory, _SCRATCH)
-            if (used, first, last + 1) != (len(state), self._length, self._length + length):
+            # A recurrent state has only the position of its last token.
+            start = self._length + (length - 1 if self._recurrent else 0)
+            if (used, first, last + 1) != (len(state), start, self._length + length):
                 return False
-            lib.llama_memory_seq_cp(self._memory, _SCRATCH, _MAIN, -1, -1)
+            lib.llama_memory_seq_cp(self._memory, _SCRATCH, MAIN, -1, -1)
             self._length += length
             return True
         finally:
             lib.llama_memory_seq_rm(self._memory, _SCRATCH, -1, -1)
+
+    def state_bytes(self, tokens: int, blocks: int) -> int:
+        if self._measured_bytes is None:
+            sizes = []
+            for count in (1, 2):
+                self.reset()
+                self.read([0] * count)
+                sizes.append(len(self.save(0, count)))
+            self._measured_bytes = sizes[1] - sizes[0], 2 * sizes[0] - sizes[1]
+        self.reset()
+        for_a_token, for_a_block = self._measured_bytes
+        return tokens * for_a_token + blocks * for_a_block
 
     def stale(self) -> bool:
         return any(file.changed() for file in self._files)
@@ -187,7 +223,7 @@ class LlamaEngine:
             batch.token[index] = token
             batch.pos[index] = self._length + index
             batch.n_seq_id[index] = 1
-            batch.seq_id[index][0] = _MAIN
+            batch.seq_id[index][0] = MAIN
             batch.logits[index] = False
         batch.logits[len(tokens) - 1] = want_logits
 

@@ -28,6 +28,20 @@ def load_model(path: Path, gpu_layers: int) -> Any:
     return model
 
 
+def load_adapter(model: Any, path: Path) -> Any:
+    """It is freed with its model."""
+    native.forget_errors()
+    adapter = lib.llama_adapter_lora_init(model, os.fsencode(path))
+    if not adapter:
+        raise InputError(
+            f"{path} is not a LoRA adapter for this model ({native.first_error()}). "
+            "Give a GGUF adapter, and with -m the model that it was trained on."
+        )
+    if lib.llama_adapter_get_alora_n_invocation_tokens(adapter):
+        raise InputError(f"{path} is an activated LoRA, which is not supported. Use a plain one.")
+    return adapter
+
+
 def kv_bytes_per_token(model: Any, kv_type: KVType) -> int:
     """Exact where all layers are alike, and an estimate elsewhere."""
     usual_width = lib.llama_model_n_embd(model) // max(lib.llama_model_n_head(model), 1)
@@ -37,10 +51,8 @@ def kv_bytes_per_token(model: Any, kv_type: KVType) -> int:
     return int(values * BYTES_PER_VALUE[kv_type])
 
 
-def obstacle_to_grafts(model: Any) -> str | None:
-    if lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model):
-        return "it has recurrent layers"
-    return "it has sliding-window attention" if lib.llama_model_n_swa(model) > 0 else None
+def has_recurrent_layers(model: Any) -> bool:
+    return bool(lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model))
 
 
 def _metadata(model: Any, key: str) -> str:

@@ -36,6 +36,17 @@ class Fingerprint:
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(dict(self.parts), sort_keys=True).encode()).hexdigest()
 
+    def changes_since(self, earlier: Fingerprint) -> list[str]:
+        """In words. Empty only if the two are the same."""
+        was = earlier.parts
+        names = [name for name in {**self.parts, **was} if was.get(name) != self.parts.get(name)]
+        # The probe follows every other change, so it is news only by itself.
+        names = [name for name in names if name != "probe"] or names
+        return [
+            f"{name} was {was[name]}" if 0 < len(was.get(name, "")) <= 24 else f"{name} differs"
+            for name in names
+        ]
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -72,7 +83,8 @@ class Engine(Protocol):
     context: int
     trained_context: int
     max_batch: int
-    kv_bytes_per_token: int
+    window: int
+    """The span of its sliding-window layers, or 0. No saved range may cross a multiple of it."""
     no_grafts_because: str | None
 
     def reset(self) -> None:
@@ -85,10 +97,16 @@ class Engine(Protocol):
         """As `read`, and return the next token's logits, valid until the next call."""
 
     def save(self, start: int, end: int) -> memoryview:
-        """The KV of positions `start` to `end`, without `end`."""
+        """The state of the last batch, which holds positions `start` to `end`, without `end`.
+
+        That is its KV, and of recurrent layers the whole state after it.
+        """
 
     def restore(self, state: memoryview, length: int) -> bool:
         """Append saved KV of `length` tokens. False, and no change, if it does not fit there."""
+
+    def state_bytes(self, tokens: int, blocks: int) -> int:
+        """What `save` gives in all for so many tokens in so many blocks. Empties the sequence."""
 
     def stale(self) -> bool:
         """Whether the model's file has changed. A stale engine refuses all work."""

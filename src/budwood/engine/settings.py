@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from budwood.errors import InputError
+from budwood.paths import as_path
 
 KVType = Literal["f16", "q8_0", "q4_0", "f32"]
 Attention = Literal["auto", "flash", "plain"]
@@ -11,6 +12,7 @@ Attention = Literal["auto", "flash", "plain"]
 BYTES_PER_VALUE = {"f32": 4, "f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
 MAX_THREADS = 512
 MAX_CONTEXT = 2**24
+MAX_ADAPTER_SCALE = 100
 
 # The engine clears the whole KV cache at each start, so a huge default would slow every run.
 _LARGEST_DEFAULT_CONTEXT = 32768
@@ -31,6 +33,9 @@ class EngineSettings:
     kv_type: KVType = "f16"
     gpu_layers: int | None = None
     attention: Attention = "auto"
+    adapter: str | None = None
+    """The path of a LoRA adapter's GGUF file."""
+    adapter_scale: float = 1.0
 
     def __post_init__(self) -> None:
         for name, number, least, most in (
@@ -46,6 +51,13 @@ class EngineSettings:
         ):
             if word not in choices:
                 raise InputError(f"--{name} must be one of {', '.join(choices)}, not {word!r}.")
+        if not abs(self.adapter_scale) <= MAX_ADAPTER_SCALE:
+            raise InputError(
+                f"--adapter-scale must be within ±{MAX_ADAPTER_SCALE}, not {self.adapter_scale}."
+            )
+        if self.adapter is not None:
+            # So that a pin or a registration means the same file in another working folder.
+            object.__setattr__(self, "adapter", str(as_path(self.adapter)))
         if self.attention == "plain" and self.quantised_kv:
             raise InputError(f"--kv-type {self.kv_type} needs --attention flash.")
 

@@ -100,7 +100,11 @@ class Grafter:
             miss=unused_because or prefilled.miss,
             context=engine.context,
             seed=sampler.seed,
+            prompt_sha256=_tokens_sha256([*links, last]),
         )
+
+    def links(self, prompt: Prompt) -> list[Link]:
+        return self._chain(self.tokenize(prompt))
 
     def prefix(self, prompt: Prompt) -> list[Link]:
         """The chunks that `prompt` shares with all that differ only in the last message's words."""
@@ -150,5 +154,9 @@ class Grafter:
         return tokenized
 
     def _chain(self, tokenized: Tokenized) -> list[Link]:
-        chunks = schedule.cut(tokenized, self.engine.max_batch)
+        chunks = schedule.cut(tokenized, self.engine.max_batch, self.engine.window)
         return chain(self.fingerprint.digest, self._tenant, chunks)
+
+
+def _tokens_sha256(links: list[Link]) -> str:
+    return hashlib.sha256(b"".join(link.packed_tokens for link in links)).hexdigest()

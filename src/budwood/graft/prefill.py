@@ -87,17 +87,7 @@ def _explain(absent: Absent, link: Link, engine: Engine, fingerprint: Fingerprin
             del words[0]
         shown = "".join(filter(str.isprintable, " ".join(words[:_WORDS_SHOWN])))[:_CHARACTERS_SHOWN]
         return f'new text: "{shown}{"" if shown == " ".join(words) else "…"}"'
-    changes = [_changes(other, fingerprint) for other in absent.configurations if other]
+    others = map(Fingerprint, filter(None, absent.configurations))
+    changes = [fingerprint.changes_since(other) for other in others]
     nearest: list[str] = min(changes, key=len, default=[])
     return f"{absent.reason}: {', '.join(nearest)}" if nearest else absent.reason
-
-
-def _changes(stored: dict[str, str], fingerprint: Fingerprint) -> list[str]:
-    now = fingerprint.parts
-    names = [name for name in now if stored.get(name) != now[name]]
-    # The probe follows every other change, so it is news only by itself.
-    names = [name for name in names if name != "probe"] or names
-    return [
-        f"{name} was {stored[name]}" if 0 < len(stored.get(name, "")) <= 24 else f"{name} differs"
-        for name in names
-    ]

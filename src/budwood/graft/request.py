@@ -108,6 +108,8 @@ class Answer:
     context: int | None = None
     seed: int | None = None
     """The seed that was used, if the reply was sampled."""
+    prompt_sha256: str | None = None
+    """Over the prompt's token ids, as little-endian 32-bit integers."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from budwood.engine.protocol import OnToken
 from budwood.errors import BudwoodError
 from budwood.graft.request import Answer, Prompt, Sampling, Warmed
 from budwood.models.names import split_quant
-from budwood.paths import as_path, models_folder
+from budwood.paths import as_path, digests_folder
 from budwood.progress import OnProgress
 from budwood.sizes import format_size
 from budwood.store import BlockStore, Home, Link, Pin
@@ -56,12 +56,17 @@ class Stream:
 
 class Runner:
     def __init__(
-        self, model: str, settings: EngineSettings, home: Home, on_progress: OnProgress
+        self,
+        model: str,
+        settings: EngineSettings,
+        home: Home,
+        on_progress: OnProgress,
+        store: BlockStore | None = None,
     ) -> None:
         self.model = model
-        self._settings = settings
+        self.settings = settings
         self._home = home
-        self._store = BlockStore(home)
+        self._store = store or BlockStore(home)
         self._on_progress = on_progress
         self._grafter: Grafter | None = None
         self._unreported_load_s = 0.0
@@ -132,14 +137,14 @@ class Runner:
             if pin is None:
                 return grafter.deposit(links, self._on_progress, keep=keep)
             tokens = sum(len(link.tokens) for link in links)
-            size, limit = tokens * grafter.engine.kv_bytes_per_token, self._home.limit()
+            size, limit = grafter.engine.state_bytes(tokens, len(links)), self._home.limit()
             if size > limit:
                 raise BudwoodError(
                     f"The pin needs {format_size(size)}, but the store's limit is "
                     f"{format_size(limit)}. Raise it with `budwood store limit`."
                 )
-            recipe = {"model": _from_anywhere(self.model), "prompt": prompt.to_json()}
-            recipe["settings"] = vars(self._settings)
+            recipe = {"model": from_anywhere(self.model), "prompt": prompt.to_json()}
+            recipe["settings"] = vars(self.settings)
             earlier = self._home.find_pin(pin)
             # First, so that no other process evicts the early blocks while we make the rest.
             self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
@@ -166,6 +171,10 @@ class Runner:
         with self._turn() as grafter:
             links = grafter.prefix(prompt)
             return links, [link for link in links if not self._store.holds(link)]
+
+    def state_bytes(self, tokens: int, blocks: int) -> int:
+        with self._turn(uses_store=False) as grafter:
+            return grafter.engine.state_bytes(tokens, blocks)
 
     def remove_blocks(self, keys: list[bytes]) -> None:
         """With all blocks that continue them. No model is loaded."""
@@ -197,7 +206,7 @@ class Runner:
 
                 parts = models.gguf_parts(models.resolve(self.model, self._on_progress))
                 started = time.perf_counter()
-                engine = load_engine(parts, self._settings, models_folder() / ".digests")
+                engine = load_engine(parts, self.settings, digests_folder())
                 self._grafter = Grafter(engine, self._store)
                 self._unreported_load_s = time.perf_counter() - started
                 if engine.no_grafts_because:
@@ -237,7 +246,7 @@ class Runner:
             self._idle_work = None
 
 
-def _from_anywhere(model: str) -> str:
+def from_anywhere(model: str) -> str:
     """A name that means the same model in another working folder."""
     is_path = any(as_path(name).exists() for name in (model, split_quant(model)[0]))
     return str(as_path(model)) if is_path else model

@@ -10,7 +10,7 @@ from budwood.graft.prompt import Tokenized
 VERSION = 1
 
 
-def cut(prompt: Tokenized, largest: int) -> list[list[int]]:
+def cut(prompt: Tokenized, largest: int, window: int = 0) -> list[list[int]]:
     """Chunks in order. The last yields the logits, so it is always computed."""
     count = len(prompt.tokens)
     boundaries = set(prompt.boundaries)
@@ -19,7 +19,9 @@ def cut(prompt: Tokenized, largest: int) -> list[list[int]]:
         tail = (tail + piece)[-2:]
         size = end - start
         paragraph_ends = tail == b"\n\n" and size >= largest // 2
-        if end in boundaries or paragraph_ends or size == largest or end == count:
+        # A save drops what its last token cannot see, whether the window slides or steps.
+        full = size == largest or (window and end % window == 0)
+        if end in boundaries or paragraph_ends or full or end == count:
             chunks.append(prompt.tokens[start:end])
             start = end
     return chunks

@@ -177,11 +177,11 @@ class Library:
             alike = self._catalog.with_shape(shape.key, -1) + self._catalog.corrections(shape.key)
             standing = [entry for entry in alike if shape_of(entry.problem) == shape]
             wrong = [e for e in standing if not (e.answer and agree(e.answer, task.answer))]
+            # Blocks first: a crash then leaves an entry without blocks, which only costs time.
+            self._runner.remove_blocks([k for entry in wrong for k in self._catalog.blocks(entry)])
             for entry in wrong:
                 self._catalog.supersede(entry)
-            correction = self._catalog.add(correction)
-        self._runner.remove_blocks([key for entry in wrong for key in self._catalog.blocks(entry)])
-        return correction
+            return self._catalog.add(correction)
 
     def collections(self) -> dict[str, int]:
         """All collections of this home, with their numbers of entries."""

@@ -26,6 +26,13 @@ def can_verify(task: Task, verifier: Verifier | None) -> bool:
     return task.answer is not None or bool(task.tests) or verifier is not None
 
 
+def is_correct(task: Task, answer: str | None, program: str | None) -> bool:
+    """How an answer is scored: by the task's tests if it has any, else by its known answer."""
+    if task.tests:
+        return verify(program or "", task).passed
+    return answer is not None and same_answer(answer, task.answer or "")
+
+
 def verify(program: str, task: Task, verifier: Verifier | None = None) -> Verdict:
     """Run `program`, and hold it to every check that there is. With none, it cannot pass."""
     if not program.strip():

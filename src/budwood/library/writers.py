@@ -41,6 +41,8 @@ class Draft:
     usage: Usage
     confidence: float = 0.0
     """The geometric mean of its tokens' probabilities. 0 where they are not known."""
+    fingerprint: str | None = None
+    logits_sha256: str | None = None
 
 
 class Writer(Protocol):
@@ -126,7 +128,12 @@ class LocalWriter:
         self._answers.append(answer)
         confidence = float(np.exp(np.mean(log_probabilities)))
         return Draft(
-            start + answer.text, answer.finish_reason == "length", answer.usage, confidence
+            start + answer.text,
+            answer.finish_reason == "length",
+            answer.usage,
+            confidence,
+            answer.fingerprint,
+            answer.logits_sha256,
         )
 
     def deposit(self, entry: Entry) -> None:

@@ -1,22 +1,17 @@
 """Accuracy by group and arm, as an SVG bar chart with confidence intervals."""
 
 import itertools
-from xml.etree import ElementTree
 
 from budwood.library.evaluation.arms import WITHOUT_LIBRARY
 from budwood.library.evaluation.report import Evaluation
+from budwood.svg import Drawing
 
 _LEFT, _BAR, _ROW, _WIDTH = 90, 380, 20, 680
 
 
 def chart(evaluation: Evaluation) -> str:
-    svg = ElementTree.Element("svg", {"font-family": "sans-serif", "font-size": "12"})
-
-    def draw(tag: str, text: str = "", **attributes: object) -> None:
-        named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
-        ElementTree.SubElement(svg, tag, named).text = "".join(filter(str.isprintable, text))
-
-    draw("rect", width="100%", height="100%", fill="white")
+    drawing = Drawing()
+    draw = drawing.draw
     draw("text", f"Accuracy with 95% intervals: {evaluation.model}", x=10, y=_ROW, font_size=14)
     y = _ROW
     for group, rows in itertools.groupby(evaluation.summary, lambda row: row.group):
@@ -34,5 +29,4 @@ def chart(evaluation: Evaluation) -> str:
             draw("path", d=f"M{low} {y - 8}v8m0-4H{high}m0-4v8", stroke="black", fill="none")
             figures = f"{row.correct} of {row.problems}, {row.completion_tokens:.0f} tokens each"
             draw("text", figures, x=_LEFT + _BAR + 10, y=y)
-    svg.attrib |= {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {_WIDTH} {y + _ROW}"}
-    return ElementTree.tostring(svg, encoding="unicode") + "\n"
+    return drawing.finish(_WIDTH, y + _ROW)

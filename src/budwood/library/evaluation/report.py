@@ -26,6 +26,11 @@ class Scored:
     seconds: float
     cpu_seconds: float
     joules: float | None
+    program: str | None = None
+    fingerprint: str | None = None
+    logits_sha256: str | None = None
+    task: int = 0
+    """Its place among the tasks, from 0."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Running the arms over the tasks, against a frozen library."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from budwood.errors import InputError
 from budwood.graft.request import PromptTooLongError, Usage
 from budwood.library import prompts
-from budwood.library.answers import same_answer
 from budwood.library.catalog import Catalog
 from budwood.library.evaluation.arms import ARMS, NOT_RUN, WITHOUT_LIBRARY, Setting
 from budwood.library.evaluation.meter import Cost, Meter
@@ -14,13 +14,13 @@ from budwood.library.evaluation.report import Evaluation, Scored, summarise
 from budwood.library.router import route
 from budwood.library.solver import Effort, Question, Result
 from budwood.library.tasks import Task
-from budwood.library.verify import verify
+from budwood.library.verify import is_correct
 from budwood.library.wording import shape_of
 from budwood.library.writers import Call, Draft, Writer
 from budwood.progress import OnProgress, Progress
 
 # Part of the key of each saved result: raise it when prompts, routing or scoring change.
-_RULES = 1
+_RULES = 2
 
 
 class _SharedCalls:
@@ -31,7 +31,18 @@ class _SharedCalls:
         self._writer = writer
         self._meter = meter
         self._made: dict[Call, tuple[Draft, Cost]] = {}
+        self.start_arm()
+
+    def start_arm(self) -> None:
         self.usage, self.owed = Usage(), Cost()
+        self.drafts: list[Draft] = []
+
+    def logits_sha256(self) -> str | None:
+        """A shared call's logits are gone, so several calls give the digest of their digests."""
+        digests = [draft.logits_sha256 or "" for draft in self.drafts]
+        if len(digests) > 1:
+            return hashlib.sha256("".join(digests).encode()).hexdigest()
+        return digests[0] if digests else None
 
     def write(self, call: Call) -> Draft:
         if call in self._made:
@@ -42,6 +53,7 @@ class _SharedCalls:
                 draft = self._writer.write(call)
             self._made[call] = draft, cost
         self.usage += draft.usage
+        self.drafts.append(draft)
         return draft
 
 
@@ -78,22 +90,27 @@ def evaluate(
                 key = ["scored", _RULES, identity, label, asdict(effort), asdict(task), arm]
                 key.append(None if arm in WITHOUT_LIBRARY else state)
                 if resume and (saved := catalog.recollect(key)):
-                    results.append(Scored(**saved | {"group": group}))
+                    results.append(Scored(**saved | {"group": group, "task": done}))
                 elif scored := _score(task, arm, group, setting, writer, meter):
                     catalog.remember(key, asdict(scored))
-                    results.append(scored)
+                    results.append(replace(scored, task=done))
     on_progress(Progress("Evaluating", len(tasks), len(tasks), "items"))
     return Evaluation(model, meter.energy_source, summarise(results), results)
+
+
+def held_out(task: Task) -> Task:
+    """An arm may see one assertion, for the function's name. It is scored on the others."""
+    shown = int(len(task.tests) > 1 and prompts.is_assertion(task.tests[0]))
+    return replace(task, tests=task.tests[shown:])
 
 
 def _score(
     task: Task, arm: str, group: str, setting: Setting, writer: _SharedCalls, meter: Meter
 ) -> Scored | None:
-    # An arm may see one assertion, for the function's name. It is scored on the others.
-    shown = int(len(task.tests) > 1 and prompts.is_assertion(task.tests[0]))
-    question = Question.of(replace(task, tests=task.tests[:shown]))
+    scoring = held_out(task)
+    question = Question.of(replace(task, tests=task.tests[: len(task.tests) - len(scoring.tests)]))
     question = replace(question, wants_code=bool(task.tests))
-    writer.usage, writer.owed = Usage(), Cost()
+    writer.start_arm()
     with meter.measuring() as cost:
         try:
             result = ARMS[arm](question, setting)
@@ -102,15 +119,11 @@ def _score(
     cost.add(writer.owed)
     if result.reason == NOT_RUN:
         return None
-    if task.tests:
-        correct = verify(result.program or "", replace(task, tests=task.tests[shown:])).passed
-    else:
-        correct = result.answer is not None and same_answer(result.answer, task.answer or "")
     return Scored(
         task.id,
         arm,
         group,
-        correct,
+        is_correct(scoring, result.answer, result.program),
         result.answer,
         result.route,
         result.status,
@@ -119,6 +132,9 @@ def _score(
         seconds=cost.seconds,
         cpu_seconds=cost.cpu_seconds,
         joules=cost.joules if meter.energy_source else None,
+        program=result.program,
+        fingerprint=writer.drafts[0].fingerprint if writer.drafts else None,
+        logits_sha256=writer.logits_sha256(),
     )
 
 

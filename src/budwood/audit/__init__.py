@@ -1,0 +1,1 @@
+"""Proof: exactness, positions, replay and receipts."""

@@ -1,0 +1,85 @@
+"""The audits that need a model, as users hold them. What they need is imported late."""
+
+import contextlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from budwood import models
+from budwood.audit.reports import ExactReport, PositionsReport, Registered, ReplayReport
+from budwood.engine import EngineSettings
+from budwood.graft.runner import Runner
+from budwood.paths import as_path, digests_folder
+from budwood.progress import OnProgress
+
+if TYPE_CHECKING:
+    from budwood.audit.trial import Trial
+
+DEFAULT_SAMPLES = 50
+DEFAULT_POSITION_SAMPLES = 10
+
+
+class Audit:
+    """None of them reads or changes the user's store."""
+
+    def __init__(self, runner: Runner, home: Path, on_progress: OnProgress) -> None:
+        self._runner = runner
+        self._home = home
+        self._on_progress = on_progress
+
+    def exact(self, samples: int = DEFAULT_SAMPLES, *, seed: int = 0) -> ExactReport:
+        """Compute each sample afresh, deposit it, and graft it from disk in another process."""
+        from budwood.audit.exact import audit_exact
+
+        with self._trial(self._runner.model, self._runner.settings) as trial:
+            return audit_exact(trial, samples, seed)
+
+    def positions(
+        self, samples: int = DEFAULT_POSITION_SAMPLES, *, seed: int = 0
+    ) -> PositionsReport:
+        """Compare a block at its own position with moved, stitched and uncut ones."""
+        from budwood.audit.positions import study_positions
+        from budwood.engine.inexact import InexactEngine
+
+        runner = self._runner
+        fingerprint = runner.load().fingerprint.digest
+        runner.close()
+        parts = models.gguf_parts(models.resolve(runner.model, self._on_progress))
+        with contextlib.closing(InexactEngine(parts, runner.settings, digests_folder())) as engine:
+            rows = study_positions(engine, samples, seed, self._on_progress)
+        return PositionsReport(runner.model, fingerprint, rows)
+
+    def register(
+        self, path: str | os.PathLike[str], samples: int = DEFAULT_SAMPLES, *, seed: int = 0
+    ) -> Registered:
+        """Write samples, the fingerprint, the expected digests and the rule under one hash."""
+        from budwood.audit.registration import register
+
+        with self._trial(self._runner.model, self._runner.settings) as trial:
+            return register(trial, as_path(path), samples, seed)
+
+    def replay(
+        self,
+        path: str | os.PathLike[str],
+        model: str | os.PathLike[str] | None = None,
+        *,
+        anyway: bool = False,
+        **settings: Any,
+    ) -> ReplayReport:
+        """Run a registration with its own model and settings, but for those given.
+
+        Under another configuration nothing is run, unless `anyway`.
+        """
+        from budwood.audit.registration import read_registration, replay
+
+        registration = read_registration(as_path(path))
+        name = os.fspath(model or registration.model)
+        with self._trial(name, replace(registration.settings, **settings)) as trial:
+            return replay(trial, registration, anyway=anyway)
+
+    def _trial(self, model: str, settings: EngineSettings) -> "contextlib.closing[Trial]":
+        from budwood.audit.trial import Trial
+
+        self._runner.close()  # so that the model is in memory once
+        return contextlib.closing(Trial(model, settings, self._home, self._on_progress))

@@ -1,0 +1,96 @@
+"""Saying beforehand what the logits will be, and checking that later."""
+
+import datetime
+import itertools
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from budwood.audit import sealed
+from budwood.audit.exact import CONTROL_FAULT, faults_among
+from budwood.audit.reports import Registered, ReplayReport
+from budwood.audit.samples import MAX_SAMPLES, STEPS, Sample
+from budwood.audit.trial import Trial
+from budwood.engine import EngineSettings, Fingerprint
+from budwood.errors import InputError
+from budwood.files import write_atomically
+from budwood.graft.runner import from_anywhere
+
+KIND = "registration"
+RULE = (
+    "Under this fingerprint, each sample is deposited and then grafted whole from disk by another "
+    "process. It passes if every logits_sha256 is the expected one, and a control differs."
+)
+
+
+@dataclass(frozen=True)
+class Registration:
+    sha256: str
+    made: str
+    rule: str
+    model: str
+    settings: EngineSettings
+    configuration: dict[str, str]
+    expected: list[str]
+    samples: list[Sample]
+
+    def __post_init__(self) -> None:
+        if self.rule != RULE:
+            raise InputError("its rule is not one that this version can apply")
+        if not 0 < len(self.samples) == len(self.expected) <= MAX_SAMPLES:
+            raise InputError(f"it needs 1 to {MAX_SAMPLES:,} samples, each with a digest")
+        if any(not s.prompt.messages or s.sampling.max_tokens > STEPS for s in self.samples):
+            raise InputError(f"each sample needs a message, and at most {STEPS} steps")
+
+
+def register(trial: Trial, path: Path, count: int, seed: int) -> Registered:
+    if path.exists() or not path.parent.is_dir():
+        raise InputError(f"{path} exists, or its folder does not. Give a new file's name.")
+    samples, runner = trial.samples(count, seed), trial.runner
+    fingerprint = runner.load().fingerprint
+    # What this machine chose is spelled out, so that another does not choose otherwise.
+    chosen = {name: int(fingerprint.parts[name]) for name in ("threads", "context")}
+    digest, line = sealed.seal(
+        KIND,
+        {
+            "made": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "rule": RULE,
+            "model": from_anywhere(runner.model),
+            "settings": asdict(runner.settings) | chosen,
+            "fingerprint": fingerprint.digest,
+            "configuration": dict(fingerprint.parts),
+            "expected": [answer.logits_sha256 for answer in trial.compute(samples)],
+            "samples": list(map(asdict, samples)),
+        },
+    )
+    write_atomically(path, [line])
+    return Registered(digest, count, fingerprint.digest)
+
+
+def read_registration(path: Path) -> Registration:
+    lines = [line for _, line in itertools.islice(sealed.read_lines(path), 2)]
+    if not lines or not sealed.looks_sealed(lines[0]):
+        raise InputError(f"{path} is not a registration. `budwood audit register` writes one.")
+    registration = sealed.parse(lines[0], KIND, Registration, str(path))
+    if lines[1:] or not sealed.checked_hash(lines[0]):
+        raise InputError(f"{path} was altered after it was made. Get the original file.")
+    return registration
+
+
+def replay(trial: Trial, registration: Registration, *, anyway: bool) -> ReplayReport:
+    now, count = trial.runner.load().fingerprint, len(registration.samples)
+    changes, equal, faults = now.changes_since(Fingerprint(registration.configuration)), None, []
+    if anyway or not changes:
+        grafted, control = trial.graft(registration.samples)
+        faults = faults_among(registration.expected, grafted)
+        equal = count - len(faults)
+        if not control.hit or control.logits_sha256 == grafted[0].logits_sha256:
+            faults.append(CONTROL_FAULT)
+    return ReplayReport(
+        "not comparable" if changes else "differs" if faults else "equal",
+        registration.sha256,
+        registration.made,
+        count,
+        equal,
+        changes,
+        faults,
+    )
