@@ -11,8 +11,8 @@ MAX_SAMPLES = 1000
 STEPS = 8
 
 # In tokens, roughly. They straddle the engine's kernels: single tokens, small batches and tiles.
-_SIZES = (150, 8, 70, 30, 260, 2, 100)
-_LONG_EVERY = 17
+_SIZES = (90, 8, 30, 2, 66, 15, 4, 40, 20, 130, 10)
+_LONG_EVERY = 25
 _WHO = ("The grower", "A neighbour", "Her apprentice", "The inspector", "An old carter")
 _DID = ("pruned", "counted", "watered", "sold", "labelled", "carried off")
 _WHAT = ("pear trees", "rootstocks", "crates of quince", "seedlings", "bundles of canes")
@@ -41,7 +41,7 @@ def draw_samples(
         raise InputError(f"--samples must be from 1 to {MAX_SAMPLES:,}, not {count}.")
     samples = []
     for number in range(count):
-        size = span + 100 if number % _LONG_EVERY == 2 else _SIZES[number % len(_SIZES)]
+        size = span + 40 if number % _LONG_EVERY == 2 else _SIZES[number % len(_SIZES)]
         prompt = _fitted(number, f"{seed} {number}", size, measure)
         temp = 0.8 if number % 3 == 1 else 0.0
         samples.append(Sample(prompt, Sampling(STEPS, temp, seed=number if temp else None)))
