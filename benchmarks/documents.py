@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.planted import invent
-from budwood import Answer, Budwood
+from budwood import Answer, Budwood, Cited
 from budwood.documents import asking
 from budwood.documents.archive import Archive
 from budwood.store import Home
@@ -111,13 +111,20 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
             with saved.open("a") as file:
                 print(json.dumps(rows[-1]), file=file)
 
-    ask = partial(documents.ask, max_tokens=REPLY_TOKENS)
+    def ask(question: str) -> Cited:
+        cited[question] = documents.ask(question, max_tokens=REPLY_TOKENS)
+        return cited[question]
+
+    cited: dict[str, Cited] = {}
     alone = partial(budwood.run, system="Answer in a few words.", max_tokens=REPLY_TOKENS)
     # In turns, so that a run that is cut short has its share of each.
-    for number, fact in enumerate(planted[: options.limit]):
+    for number, fact in list(enumerate(planted))[options.first : options.limit]:
         page = next(s.text for s in documents.search(fact.text) if fact.text in s.text)
 
         def pasted(question: str, page: str = page) -> Answer:
+            # Where `ask` read that page alone, this is the very same request.
+            if (asked := cited.pop(question, None)) and [s.text for s in asked.sources] == [page]:
+                return asked
             messages = asking.prompt_for([page], question).messages
             return budwood.run(messages, max_tokens=REPLY_TOKENS)
 
@@ -125,6 +132,7 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
             once(arm + ", other words" * fact.reworded, fact.question, fact.answer, answer)
         if number % 2:
             once("declined", unanswerable[number // 2], None, ask)
+    rows = [json.loads(line) for line in saved.read_text().splitlines()]
     ours = [row for row in rows if row["model"] == budwood.model]
     for arm, count in collections.Counter(row["arm"] for row in ours).items():
         print(f"{arm}: {sum(row['good'] for row in ours if row['arm'] == arm)} of {count}")
@@ -152,6 +160,7 @@ def main() -> None:
     parser.add_argument("-m", "--model")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--limit", type=int, default=100, help="the planted facts to ask about")
+    parser.add_argument("--first", type=int, default=0, help="to share the facts between runs")
     options = parser.parse_args()
     home = options.work / "home"
     with Budwood(options.model, home=home, threads=options.threads, context=4096) as budwood:

@@ -3,7 +3,7 @@
 import datetime
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,11 @@ from budwood.documents.collection import Documents
 from budwood.documents.skills import Skills, with_skill
 from budwood.engine import Attention, EngineSettings, KVType
 from budwood.errors import BudwoodError, InputError
+from budwood.graft.caller import Caller
 from budwood.graft.chat import Chat, before_question
+from budwood.graft.parts import Part
 from budwood.graft.request import DEFAULT_MAX_TOKENS, Answer, Message, Prompt, Sampling, Warmed
+from budwood.graft.respond import Logprob, Request, respond
 from budwood.graft.runner import Runner, Stream
 from budwood.library.catalog import Catalog
 from budwood.library.library import Library
@@ -88,6 +91,11 @@ class Budwood:
         self._catalogs: dict[str, Catalog] = {}
         self._archives: dict[str, Archive] = {}
 
+    @property
+    def loaded(self) -> bool:
+        """Whether the model is in memory."""
+        return self._runner.loaded
+
     def run(self, prompt: str | Sequence[Message], **options: Unpack[RunOptions]) -> Answer:
         """Answer a question, or the last of a list of messages."""
         request = self._with_skill(_prompt(prompt, options), options)
@@ -157,18 +165,21 @@ class Budwood:
 
     def close(self) -> None:
         self._runner.close()
-        for catalog in self._catalogs.values():
-            catalog.close()
-        for archive in self._archives.values():
-            archive.close()
-        self.store.close()
-        self._home.close()
+        self._close_files()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _close_files(self) -> None:
+        for catalog in self._catalogs.values():
+            catalog.close()
+        for archive in self._archives.values():
+            archive.close()
+        self.store.close()
+        self._home.close()
 
     def _archive(self, collection: str) -> Archive:
         return self._archives.setdefault(collection, Archive(self._home, collection))
@@ -178,6 +189,33 @@ class Budwood:
             return prompt
         archive = self._archive(options.get("collection", "default"))
         return with_skill(prompt, name, archive, self._runner, fresh=bool(options.get("fresh")))
+
+
+class Borrowed(Budwood):
+    """The server's view of a `Budwood`: the same loaded model, with one caller's data."""
+
+    def __init__(self, lender: Budwood, caller: Caller) -> None:
+        vars(self).update(vars(lender))
+        self._home = Home(self.home, caller.tenant)
+        self._on_progress = caller.on_progress
+        self._runner = lender._runner.for_caller(caller)
+        self._catalogs, self._archives = {}, {}
+        self.store = Upkeep(self._home)
+
+    def respond(
+        self, request: Request, on_part: Callable[[Part | Logprob], None], idle: Callable[[], bool]
+    ) -> Answer:
+        """Afterwards, if `idle` says that nobody waits, the reply is read for the next turn."""
+        answer, following = respond(self._runner, request, on_part)
+        if not (request.fresh or request.prompt.raw) and idle():
+            self._runner.warm_when_idle(following)
+        return answer
+
+    def count_tokens(self, prompt: Prompt) -> int:
+        return len(self._runner.tokenize(prompt).tokens)
+
+    def close(self) -> None:
+        self._close_files()
 
 
 def _prefix(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, ...]]:

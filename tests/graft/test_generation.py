@@ -96,7 +96,7 @@ def test_each_turn_of_a_chat_grafts_the_last_and_equals_fresh(budwood):
 def test_a_chat_reads_its_reply_while_idle(budwood):
     chat = budwood.chat(max_tokens=40)
     first = chat.send("First?")
-    budwood._runner._idle_work[0].join()
+    budwood._runner._seat._idle_work[0].join()
     second = chat.send("Second?")
     assert second.usage.grafted_tokens > first.usage.prompt_tokens + 30
     assert second.miss == 'new text: "Second?"'

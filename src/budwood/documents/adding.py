@@ -15,6 +15,9 @@ from budwood.documents.readers import read_document
 from budwood.errors import InputError
 from budwood.files import settled_stamp
 from budwood.progress import OnProgress, Progress
+from budwood.store.home import check_name
+
+UPLOAD = "upload:"
 
 _log = logging.getLogger("budwood")
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -100,6 +103,22 @@ def add(
     return report
 
 
+def add_upload(archive: Archive, name: str, data: bytes, apply: Callable[[Change], None]) -> Added:
+    """It is kept under a name that no file has, so no file is ever looked at for it."""
+    if "/" in check_name("document", name):
+        raise InputError("A document's name has no slash. Give the file's name alone.")
+    known = archive.stamp(UPLOAD + name) is not None
+    apply(change := archive.put(UPLOAD + name, "", list(pages_of(read_document(Path(name), data)))))
+    differs = bool(change.new_pages or change.removed_pages)
+    return Added(
+        added=int(not known),
+        changed=int(known and differs),
+        unchanged=int(known and not differs),
+        new_pages=change.new_pages,
+        removed_pages=change.removed_pages,
+    )
+
+
 def with_parents(path: Path) -> tuple[Path, ...]:
     return (path, *path.parents)
 
@@ -131,6 +150,8 @@ def _files_in(path: Path, skip: Callable[[str], None]) -> Iterator[Path]:
 
 def _is_gone(file: Path) -> bool:
     """Deleted, emptied or no longer a file. Not merely out of reach just now."""
+    if str(file).startswith(UPLOAD):
+        return False
     try:
         status = file.lstat()
     except OSError as error:

@@ -41,13 +41,20 @@ class Documents:
         """Add files and folders. Again, it takes in edits, and drops files that are gone."""
         return adding.add(self._archive, list(map(_named, paths)), self._apply, self._on_progress)
 
+    def upload(self, name: str, data: bytes) -> Added:
+        """Add a file's content, as the document `upload:NAME`. It replaces one of that name."""
+        return adding.add_upload(self._archive, name, data, self._apply)
+
     def list(self) -> Sequence[Document]:
         return self._archive.documents()
 
     def remove(self, *paths: str | os.PathLike[str]) -> Sequence[Document]:
         """Remove documents, or all under a folder: text, index and blocks. No file is touched."""
-        named, matched, found = set(map(_named, paths)), set(), []
-        for document in self._archive.documents():
+        documents, matched, found = self._archive.documents(), set(), []
+        # A path as it is listed means that document, whatever is on the disk now.
+        listed = {document.path for document in documents}
+        named = {Path(path) if os.fspath(path) in listed else _named(path) for path in paths}
+        for document in documents:
             if matches := named.intersection(adding.with_parents(Path(document.path))):
                 matched |= matches
                 found.append(document)
@@ -90,7 +97,7 @@ class Documents:
             texts = [source.text for source in sources]
             prompt = asking.prompt_for(texts, question, think=think)
             try:
-                self._runner.check_fits(prompt)
+                self._runner.tokenize(prompt)
                 break
             except PromptTooLongError:
                 if len(sources) == 1:

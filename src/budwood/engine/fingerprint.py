@@ -39,15 +39,15 @@ def describe_setup(parts: list[Path], on_gpu: bool, digests: DigestCache) -> dic
     }
 
 
-def probe(engine: Engine, vocabulary_size: int, setup: dict[str, str], digests: DigestCache) -> str:
+def probe(engine: Engine, setup: dict[str, str], digests: DigestCache) -> str:
     """The digest of a short fixed run, or `INEXACT` if a restore changed its logits."""
     key = [setup, _PROBE_BATCHES, machine.cpu_name(), sorted(machine.cpu_flags())]
-    return digests.remember(key, lambda: _run_probe(engine, vocabulary_size))
+    return digests.remember(key, lambda: _run_probe(engine))
 
 
-def _run_probe(engine: Engine, vocabulary_size: int) -> str:
+def _run_probe(engine: Engine) -> str:
     def tokens(count: int) -> list[int]:
-        return [(7919 * (count + index) + 11) % vocabulary_size for index in range(count)]
+        return [(7919 * (count + index) + 11) % engine.vocabulary.size for index in range(count)]
 
     def last_logits() -> bytes:
         return engine.predict(tokens(2)).tobytes() + engine.predict(tokens(1)).tobytes()

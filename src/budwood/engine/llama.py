@@ -62,9 +62,7 @@ class LlamaEngine:
         gpu_layers = (-1 if settings.gpu_layers is None else settings.gpu_layers) if on_gpu else 0
         model = self._on_worker(lambda: model_file.load_model(parts[0], gpu_layers))
         self._resources.callback(lib.llama_model_free, model)
-        vocabulary = LlamaVocabulary(model)
-        self.vocabulary: Vocabulary = vocabulary
-        self._vocabulary_size = vocabulary.size
+        self.vocabulary: Vocabulary = LlamaVocabulary(model)
         self.no_grafts_because: str | None = None
         self.window: int = max(lib.llama_model_n_swa(model), 0)
         self._recurrent = model_file.has_recurrent_layers(model)
@@ -104,7 +102,7 @@ class LlamaEngine:
         }
         if any(file.changed() or file.replaced() for file in self._files):
             raise BudwoodError(f"{parts[0]} changed while it was being loaded. Try again.")
-        probe = fingerprint.probe(self, vocabulary.size, setup, digests)
+        probe = fingerprint.probe(self, setup, digests)
         if probe == fingerprint.INEXACT:
             self.no_grafts_because = "a trial restore changed its logits"
         self.fingerprint = Fingerprint(setup | {"probe": probe})
@@ -155,7 +153,7 @@ class LlamaEngine:
     def predict(self, tokens: Sequence[int], cancel: Event | None = None) -> Logits:
         self._decode(tokens, cancel, want_logits=True)
         pointer = lib.llama_get_logits_ith(self._context, -1)
-        logits: Logits = np.ctypeslib.as_array(pointer, (self._vocabulary_size,))
+        logits: Logits = np.ctypeslib.as_array(pointer, (self.vocabulary.size,))
         if not np.isfinite(logits.max()):
             # Masked cells are multiplied by zero, which would spread a NaN to later requests.
             lib.llama_memory_clear(self._memory, True)

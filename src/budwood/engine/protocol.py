@@ -58,6 +58,7 @@ class Hardware:
 
 
 class Vocabulary(Protocol):
+    size: int
     chat_template: str | None
     bos_text: str
     eos_text: str

@@ -36,7 +36,7 @@ class Chat:
     def read_ahead(self) -> None:
         """Load the model, and read in the background all that the next message will follow."""
         prompt = before_question(self._history, self._unsent_files)
-        self._runner.check_fits(prompt)
+        self._runner.tokenize(prompt)
         if not self._fresh:
             self._runner.warm_when_idle(prompt)
 

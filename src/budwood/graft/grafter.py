@@ -1,14 +1,20 @@
 """One request from start to end: tokenize, cut, prefill, generate."""
 
+import codecs
+import copy
+import functools
 import hashlib
 import time
 from collections.abc import Container, Generator
 from threading import Event
+from typing import TYPE_CHECKING, Any
 
 from budwood.engine import Engine, Fingerprint
 from budwood.engine.protocol import OnToken
 from budwood.errors import InputError
 from budwood.graft import schedule
+from budwood.graft.caller import Caller, Span
+from budwood.graft.parts import THINKING_TAGS
 from budwood.graft.prefill import prefill
 from budwood.graft.prompt import PromptBuilder, Tokenized
 from budwood.graft.reply import ReplyText
@@ -26,6 +32,9 @@ from budwood.graft.sampling import Sampler
 from budwood.progress import OnProgress, ignore_progress
 from budwood.store import BlockStore, Link, chain
 
+if TYPE_CHECKING:
+    from budwood.graft.constraint import Constraint
+
 # Far more than real text has. Past it a prompt is refused without the wait for tokenizing it.
 _MOST_CHARACTERS_A_TOKEN = 128
 
@@ -33,14 +42,23 @@ _MOST_CHARACTERS_A_TOKEN = 128
 class Grafter:
     """Serves one request at a time."""
 
-    def __init__(self, engine: Engine, store: BlockStore, tenant: str = "") -> None:
+    def __init__(self, engine: Engine, store: BlockStore) -> None:
         self.engine = engine
         self.fingerprint = Fingerprint(
             {**engine.fingerprint.parts, "schedule": str(schedule.VERSION)}
         )
         self._store = store
-        self._tenant = tenant
-        self._builder = PromptBuilder(engine.vocabulary)
+        self.builder = PromptBuilder(engine.vocabulary)
+        self._tenant = ""
+        # A request asks more than once whether its prompt fits, and which blocks it has.
+        self._build = functools.lru_cache(4)(lambda _tenant, prompt: self.builder.build(prompt))
+        self._grammar_tokenizer: list[Any] = []
+
+    def for_tenant(self, tenant: str) -> "Grafter":
+        """The same model, with other blocks."""
+        view = copy.copy(self)
+        view._tenant = tenant
+        return view
 
     def generate(
         self,
@@ -49,9 +67,8 @@ class Grafter:
         *,
         fresh: bool = False,
         load_s: float = 0.0,
-        on_progress: OnProgress = ignore_progress,
+        caller: Caller,
         on_token: OnToken | None = None,
-        cancel: Event | None = None,
     ) -> Generator[str, None, Answer]:
         """Yields the reply in pieces. The KV made here for the reply is never deposited."""
         started = time.perf_counter()
@@ -60,7 +77,11 @@ class Grafter:
         *links, last = self._chain(tokenized)
         unused_because = "fresh run" if fresh else self._obstacle()
         store = None if unused_because else self._store
-        prefilled = prefill(engine, self.fingerprint, store, links, on_progress, cancel)
+        constraint, cancel = self._constraint(prompt, sampling), caller.cancel
+        tags = self._tags_to_keep(prompt)
+        prefilled = prefill(engine, self.fingerprint, store, links, caller.on_progress, cancel)
+        if caller.on_prompt:
+            caller.on_prompt(_spans(tokenized, [*links, last], prefilled.grafted))
 
         sampler, reply = Sampler(sampling), ReplyText(sampling.stop)
         digest, texts = hashlib.sha256(), []
@@ -72,15 +93,18 @@ class Grafter:
             while finish_reason == "length" and count < limit:
                 logits = engine.predict(batch, cancel)
                 digest.update(logits.astype("<f4", copy=False).data)
-                token = sampler.choose(logits)
+                token = sampler.choose(logits, constraint.allowed() if constraint else None)
+                piece = engine.vocabulary.piece(token)
+                if constraint:
+                    constraint.accept(token, piece)
                 if on_token:
                     on_token(logits, token)
                 batch, count = (token,), count + 1
                 first_token_s = first_token_s or time.perf_counter() - started
                 ends = engine.vocabulary.ends_reply(token)
-                silent = ends or engine.vocabulary.kind(token) == "control"
-                text = "" if silent else reply.add(engine.vocabulary.piece(token))
-                if ends or reply.stopped:
+                silent = ends or (engine.vocabulary.kind(token) == "control" and piece not in tags)
+                text = "" if silent else reply.add(piece)
+                if ends or reply.stopped_by:
                     finish_reason = "stop"
                 if finish_reason == "stop" or count == limit:
                     text += reply.finish()
@@ -101,6 +125,7 @@ class Grafter:
             context=engine.context,
             seed=sampler.seed,
             prompt_sha256=_tokens_sha256([*links, last]),
+            stop=reply.stopped_by,
         )
 
     def links(self, prompt: Prompt) -> list[Link]:
@@ -134,6 +159,28 @@ class Grafter:
             seconds=time.perf_counter() - started,
         )
 
+    def _constraint(self, prompt: Prompt, sampling: Sampling) -> "Constraint | None":
+        size = self.engine.vocabulary.size
+        if not all(0 <= token < size for token, _ in sampling.logit_bias):
+            raise InputError(f"logit_bias takes this model's token ids, from 0 to {size - 1}.")
+        if not (sampling.schema or prompt.must_call or any(tool.strict for tool in prompt.tools)):
+            return None
+        if sampling.schema and prompt.tools:
+            raise InputError("A reply that is held to a schema cannot call tools. Send only one.")
+        from budwood.graft.constraint import constraint_for, grammar_tokenizer
+
+        if not self._grammar_tokenizer:
+            self._grammar_tokenizer.append(grammar_tokenizer(self.engine.vocabulary))
+        calls = self.builder.tool_format(prompt)
+        return constraint_for(self._grammar_tokenizer[0], prompt, sampling, calls)
+
+    def _tags_to_keep(self, prompt: Prompt) -> set[bytes]:
+        """Control tokens are not shown, except those that mark thinking and calls."""
+        tags = {tag.removesuffix("thought") for pair in THINKING_TAGS for tag in pair}
+        if calls := self.builder.tool_format(prompt):
+            tags |= {calls.opening, calls.closing, *calls.other_tags}
+        return {tag.encode() for tag in tags}
+
     def _obstacle(self) -> str | None:
         reason = self.engine.no_grafts_because
         return reason and f"this model runs without grafts, as {reason}"
@@ -144,9 +191,11 @@ class Grafter:
         more = f"raise --context, up to {trained}" if context < trained else "take another model"
         fix = f"but the context holds {context} tokens. Shorten it, or {more}."
         characters = sum(len(text) for m in prompt.messages for text in (m.content, *m.files))
+        characters += sum(len(c.arguments) for m in prompt.messages for c in m.tool_calls)
+        characters += len(prompt.reply_start) + len(repr(prompt.tools))
         if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
             raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")
-        tokenized = self._builder.build(prompt)
+        tokenized = self._build(self._tenant, prompt)
         if len(tokenized.tokens) > context:
             raise PromptTooLongError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
         if not tokenized.tokens:
@@ -160,3 +209,15 @@ class Grafter:
 
 def _tokens_sha256(links: list[Link]) -> str:
     return hashlib.sha256(b"".join(link.packed_tokens for link in links)).hexdigest()
+
+
+def _spans(tokenized: Tokenized, links: list[Link], grafted: list[Link]) -> list[Span]:
+    decoder, starts = codecs.getincrementaldecoder("utf-8")("replace"), {g.start for g in grafted}
+    return [
+        Span(
+            decoder.decode(b"".join(tokenized.pieces[link.start : link.start + len(link.tokens)])),
+            len(link.tokens),
+            link.start in starts,
+        )
+        for link in links
+    ]

@@ -2,15 +2,21 @@
 
 import bisect
 import itertools
+import json
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from budwood.engine import Vocabulary
 from budwood.errors import InputError
 from budwood.graft.request import Message, Prompt
+from budwood.graft.tools import ToolFormat, tool_format
 from budwood.models.template import ChatTemplate, unused_mark
 
 _WINDOW, _LONGEST_TAG = 4096, 256
+_ESCAPED_MARK = re.compile(r"(?i)\\{1,4}u(fdd[01])")
 
 
 @dataclass(frozen=True)
@@ -34,12 +40,17 @@ class PromptBuilder:
 
     def build(self, prompt: Prompt) -> Tokenized:
         texts = [text for m in prompt.messages for text in (m.content, *m.files)]
+        structured = [prompt.reply_start, *map(repr, prompt.tools)]
+        structured += (repr(call) for m in prompt.messages for call in m.tool_calls)
+        texts = [_ESCAPED_MARK.sub(lambda m: chr(int(m[1], 16)), t) for t in texts + structured]
         split, end = unused_mark(texts, "s"), unused_mark(texts, "e")
         if prompt.raw:
             sections = self._raw_sections(prompt, split)
         else:
             sections = self._chat_sections(prompt, split, end)
-        sections[-1] += prompt.reply_start
+        sections[-1] += self._as_text(prompt.reply_start, split, "")
+        if prompt.must_call and (calls := self.tool_format(prompt)):
+            sections[-1] += calls.opening
         text = "".join(sections)
         tokens = [
             token
@@ -59,6 +70,9 @@ class PromptBuilder:
             boundaries.append(len(tokens) - 1)
         return Tokenized(tokens, pieces, boundaries)
 
+    def tool_format(self, prompt: Prompt) -> ToolFormat | None:
+        return tool_format(self._template().source) if prompt.tools else None
+
     def _raw_sections(self, prompt: Prompt, split: str) -> list[str]:
         """The prompt is the user's own template here, so its tags count. Those in files do not."""
         sections = []
@@ -70,13 +84,58 @@ class PromptBuilder:
 
     def _chat_sections(self, prompt: Prompt, split: str, end: str) -> list[str]:
         template = self._template()
-        marked = [(m.role, self._marked_content(m, split, end)) for m in prompt.messages]
+        as_text = partial(self._as_text, split=split, markup=template.source)
+        tools = [
+            {"name": tool.name, "description": tool.description}
+            | {"parameters": json.loads(tool.parameters)}
+            for tool in prompt.tools
+        ]
+        tools = [{"type": "function", "function": _each_text(t, as_text)} for t in tools]
+        messages = list(self._marked_messages(prompt, split, end))
 
         def render(mark: str) -> str:
-            messages = [{"role": role, "content": text.replace(end, mark)} for role, text in marked]
-            return template.render(messages, think=prompt.think, date=prompt.date)
+            marked = [m | {"content": m["content"].replace(end, mark)} for m in messages]
+            text = template.render(marked, tools=tools, think=prompt.think, date=prompt.date)
+            # A template may print a tool with Python's repr, which escapes the mark.
+            return text.replace(repr(split)[1:-1], split)
 
-        return _divide(render(""), render(end).split(end))
+        try:
+            plain = render("")
+        except InputError:
+            messages = _alternating(messages)
+            plain = render("")
+        return _divide(plain, render(end).split(end))
+
+    def _marked_messages(self, prompt: Prompt, split: str, end: str) -> Iterator[dict[str, Any]]:
+        source, before = self._template().source, None
+        as_text = partial(self._as_text, split=split, markup=source)
+        first_question = next((m for m in prompt.messages if m.role == "user"), None)
+        for message in prompt.messages:
+            content = self._marked_content(message, split, end)
+            # Tools and calls are not a message's text, so they end where the next text begins.
+            if (prompt.tools and message is first_question) or (before and before.tool_calls):
+                content = end + content
+            marked: dict[str, Any] = {"role": message.role, "content": content}
+            before = message
+            if message.role == "tool":
+                marked |= {"name": as_text(message.tool), "tool_call_id": ""}
+            if not message.tool_calls:
+                yield marked
+                continue
+            style = tool_format(source)
+            calls = [
+                _each_text({"name": call.name, "arguments": json.loads(call.arguments)}, as_text)
+                for call in message.tool_calls
+            ]
+            if "tool_calls" not in source:
+                written = (json.dumps(call, ensure_ascii=False) for call in calls)
+                tagged = (f"{style.opening}\n{call}\n{style.closing}" for call in written)
+                yield marked | {"content": "\n".join(filter(None, (content, *tagged)))}
+                continue
+            listed = [{"type": "function", "function": call} for call in calls]
+            # Llama 3 has room for one call in a message.
+            for group in [listed] if style.opening else [[call] for call in listed]:
+                yield marked | {"tool_calls": group}
 
     def _marked_content(self, message: Message, split: str, end: str) -> str:
         # A reply may hold the template's own markup, such as a thinking block.
@@ -117,6 +176,26 @@ class PromptBuilder:
                 vocabulary.chat_template, vocabulary.bos_text, vocabulary.eos_text
             )
         return self._parsed_template
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _alternating(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For templates that know no system role, or refuse two messages of one role in a row."""
+    merged: list[dict[str, Any]] = []
+    for message in messages:
+        role = "user" if message["role"] == "system" else message["role"]
+        if merged and merged[-1]["role"] == role and len(message) == len(merged[-1]) == 2:
+            merged[-1]["content"] += "\n\n" + message["content"]
+        else:
+            merged.append(message | {"role": role})
+    return merged
 
 
 def _divide(text: str, like: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """What is asked of the model, and what comes back."""
 
 import datetime
+import json
 import math
 import operator
 from dataclasses import asdict, astuple, dataclass
@@ -8,10 +9,11 @@ from typing import Any, Literal, get_args
 
 from budwood.errors import InputError
 
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
 FinishReason = Literal["stop", "length"]
 
 DEFAULT_MAX_TOKENS = 2048
+MAX_NESTING = 64
 MAX_STOPS = 64
 MAX_STOP_LENGTH = 1000
 
@@ -21,11 +23,49 @@ class PromptTooLongError(InputError):
 
 
 @dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str = ""
+    parameters: str = '{"type": "object", "properties": {}}'
+    """A JSON schema, as text."""
+    strict: bool = False
+    """Whether a call's arguments are held to that schema."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: str
+    """A JSON object, as text."""
+
+    def __post_init__(self) -> None:
+        try:
+            text = json.dumps(value := json.loads(self.arguments), ensure_ascii=False)
+            (self.name + text).encode()
+        except (ValueError, RecursionError):
+            value = None
+        if not isinstance(value, dict) or nesting(value) > MAX_NESTING:
+            raise InputError(f"The arguments of the call to {self.name!r:.80} are no JSON object.")
+
+
+def nesting(value: object) -> int:
+    """How deep JSON goes."""
+    depth, level = 0, [value]
+    while level := [v for v in level if isinstance(v, dict | list)]:
+        depth += 1
+        level = [item for v in level for item in (v.values() if isinstance(v, dict) else v)]
+    return depth
+
+
+@dataclass(frozen=True)
 class Message:
     role: Role
     content: str
     files: tuple[str, ...] = ()
     """Texts that come before `content`. Each ends a chunk, so it is reused under any question."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool: str = ""
+    """The tool whose result this is."""
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):
@@ -41,7 +81,10 @@ class Prompt:
     think: bool = False
     date: datetime.date | None = None
     reply_start: str = ""
-    """Our own words, which the reply goes on from."""
+    """Words that the reply goes on from."""
+    tools: tuple[Tool, ...] = ()
+    must_call: tuple[str, ...] = ()
+    """The reply is one call, to one of these tools."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"date": self.date and self.date.isoformat()}
@@ -60,6 +103,13 @@ class Sampling:
     top_p: float = 1.0
     seed: int | None = None
     stop: tuple[str, ...] = ()
+    top_k: int = 0
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    logit_bias: tuple[tuple[int, float], ...] = ()
+    schema: str | None = None
+    """A JSON schema, as text, that the reply is held to."""
 
     def __post_init__(self) -> None:
         if self.max_tokens < 1:
@@ -110,6 +160,8 @@ class Answer:
     """The seed that was used, if the reply was sampled."""
     prompt_sha256: str | None = None
     """Over the prompt's token ids, as little-endian 32-bit integers."""
+    stop: str | None = None
+    """The stop string that ended the reply."""
 
 
 @dataclass(frozen=True)

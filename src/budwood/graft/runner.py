@@ -1,28 +1,26 @@
-"""A model that is loaded when first needed, and used by one request at a time."""
+"""What the layers above may ask of a model."""
 
 import contextlib
-import logging
-import threading
-import time
+import copy
 from collections.abc import Callable, Container, Generator, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from budwood import models
-from budwood.engine import CancelledError, EngineSettings, load_engine
+from budwood.engine import CancelledError, EngineSettings
 from budwood.engine.protocol import OnToken
 from budwood.errors import BudwoodError
+from budwood.graft.caller import Caller
 from budwood.graft.request import Answer, Prompt, Sampling, Warmed
+from budwood.graft.seat import Seat
 from budwood.models.names import split_quant
-from budwood.paths import as_path, digests_folder
+from budwood.paths import as_path
 from budwood.progress import OnProgress
 from budwood.sizes import format_size
 from budwood.store import BlockStore, Home, Link, Pin
 
 if TYPE_CHECKING:
     from budwood.graft.grafter import Grafter
-
-_log = logging.getLogger("budwood")
+    from budwood.graft.prompt import Tokenized
 
 
 class Stream:
@@ -66,17 +64,18 @@ class Runner:
         self.model = model
         self.settings = settings
         self._home = home
-        self._store = store or BlockStore(home)
-        self._on_progress = on_progress
-        self._grafter: Grafter | None = None
-        self._unreported_load_s = 0.0
-        self._lock = threading.RLock()
-        self._current: Generator[str, None, Answer] | None = None
-        self._idle_work: tuple[threading.Thread, threading.Event] | None = None
+        self._seat = Seat(model, settings, store or BlockStore(home))
+        self._caller = Caller(on_progress=on_progress)
+
+    def for_caller(self, caller: Caller) -> "Runner":
+        """The same loaded model, working for another."""
+        view = copy.copy(self)
+        view._caller = caller
+        return view
 
     @property
     def loaded(self) -> bool:
-        return self._grafter is not None
+        return self._seat.grafter is not None
 
     def answer(
         self,
@@ -89,7 +88,8 @@ class Runner:
     ) -> Answer:
         """Other threads wait their turn."""
         pieces = self.pieces(prompt, sampling, fresh=fresh, on_token=on_token)
-        with self._lock, contextlib.closing(Stream(pieces)) as stream:
+        self._caller.wait_turn()
+        with self._seat.lock, contextlib.closing(Stream(pieces)) as stream:
             for text in stream:
                 if on_text:
                     on_text(text)
@@ -104,20 +104,20 @@ class Runner:
         on_token: OnToken | None = None,
     ) -> Generator[str, None, Answer]:
         with self._turn(uses_store=not fresh) as grafter:
-            load_s, self._unreported_load_s = self._unreported_load_s, 0.0
-            self._current = mine = grafter.generate(
+            load_s, self._seat.unreported_load_s = self._seat.unreported_load_s, 0.0
+            self._seat.current = mine = grafter.generate(
                 prompt,
                 sampling,
                 fresh=fresh,
                 load_s=load_s,
-                on_progress=self._on_progress,
+                caller=self._caller,
                 on_token=on_token,
             )
         try:
             while True:
                 # Not held while the caller has the piece, or a forgotten stream would block all.
-                with self._lock:
-                    if self._current is not mine:
+                with self._seat.lock:
+                    if self._seat.current is not mine:
                         raise CancelledError(
                             "Another request took the model before this reply was read to its end."
                         )
@@ -127,15 +127,15 @@ class Runner:
             answer: Answer = end.value
             return answer
         finally:
-            with self._lock:
+            with self._seat.lock:
                 mine.close()
 
     def warm(self, prompt: Prompt, pin: str | None = None, keep: Container[bytes] = ()) -> Warmed:
         """Deposit all of `prompt` before its last message's words, evicting none of `keep`."""
         with self._turn() as grafter:
-            links = grafter.prefix(prompt)
+            links, caller = grafter.prefix(prompt), self._caller
             if pin is None:
-                return grafter.deposit(links, self._on_progress, keep=keep)
+                return grafter.deposit(links, caller.on_progress, caller.cancel, keep)
             tokens = sum(len(link.tokens) for link in links)
             size, limit = grafter.engine.state_bytes(tokens, len(links)), self._home.limit()
             if size > limit:
@@ -148,15 +148,16 @@ class Runner:
             earlier = self._home.find_pin(pin)
             # First, so that no other process evicts the early blocks while we make the rest.
             self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
-            warmed = grafter.deposit(links, self._on_progress)
+            warmed = grafter.deposit(links, caller.on_progress, caller.cancel)
             if warmed.stored_tokens == tokens:
                 return replace(warmed, pin=pin)
             self._home.pin(*earlier) if earlier else self._home.unpin(pin)
             return warmed
 
-    def check_fits(self, prompt: Prompt) -> None:
+    def tokenize(self, prompt: Prompt) -> "Tokenized":
+        """Raises if the prompt does not fit."""
         with self._turn(uses_store=False) as grafter:
-            grafter.tokenize(prompt)
+            return grafter.tokenize(prompt)
 
     def keys_added(self, before: Prompt | None, after: Prompt) -> list[bytes]:
         """The blocks that `warm` would deposit for `after`, but not for `before`."""
@@ -170,80 +171,41 @@ class Runner:
         """All that `warm` would deposit, and those of them that have no file yet."""
         with self._turn() as grafter:
             links = grafter.prefix(prompt)
-            return links, [link for link in links if not self._store.holds(link)]
+            return links, [link for link in links if not self._seat.store.holds(link)]
 
     def state_bytes(self, tokens: int, blocks: int) -> int:
         with self._turn(uses_store=False) as grafter:
             return grafter.engine.state_bytes(tokens, blocks)
 
     def remove_blocks(self, keys: list[bytes]) -> None:
-        """With all blocks that continue them. No model is loaded."""
+        """With all blocks that continue them. It neither loads the model nor waits for it."""
         if keys:
-            with self._lock:
-                self._clear_the_way()
-                self._store.remove(keys)
+            with contextlib.closing(BlockStore(self._home)) as store:
+                store.remove(keys)
 
     def warm_when_idle(self, prompt: Prompt) -> None:
         """As `warm`, in the background. The next request stops it, and keeps the whole chunks."""
-
-        def work(grafter: "Grafter", cancel: threading.Event) -> None:
-            # The request that needs these chunks will meet the same error, and report it.
-            with contextlib.suppress(BudwoodError):
-                grafter.deposit(grafter.prefix(prompt), cancel=cancel)
-
         with self._turn() as grafter:
-            cancel = threading.Event()
-            thread = threading.Thread(target=work, args=(grafter, cancel), name="budwood-idle")
-            self._idle_work = thread, cancel
-            thread.start()
+            self._seat.start_idle_work(
+                lambda cancel: grafter.deposit(grafter.prefix(prompt), cancel=cancel)
+            )
 
     def load(self) -> "Grafter":
-        with self._lock:
-            if self._grafter and self._grafter.engine.stale():
-                self.close()
-            if self._grafter is None:
-                from budwood.graft.grafter import Grafter
-
-                parts = models.gguf_parts(models.resolve(self.model, self._on_progress))
-                started = time.perf_counter()
-                engine = load_engine(parts, self.settings, digests_folder())
-                self._grafter = Grafter(engine, self._store)
-                self._unreported_load_s = time.perf_counter() - started
-                if engine.no_grafts_because:
-                    _log.warning("This model runs without grafts: %s.", engine.no_grafts_because)
-                if engine.context > engine.trained_context > 0:
-                    _log.warning(
-                        "The model was trained on %d tokens; past them its answers get worse.",
-                        engine.trained_context,
-                    )
-            return self._grafter
+        self._caller.wait_turn()
+        return self._seat.load(self._caller.on_progress).for_tenant(self._caller.tenant)
 
     def close(self) -> None:
         """Frees the model. A later request loads it again."""
-        with self._lock:
-            self._clear_the_way()
-            if self._grafter:
-                self._grafter.engine.close()
-                self._grafter = None
-            self._store.close()
+        self._seat.close()
 
     @contextlib.contextmanager
     def _turn(self, *, uses_store: bool = True) -> Iterator["Grafter"]:
-        with self._lock:
-            self._clear_the_way()
+        self._caller.wait_turn()
+        with self._seat.lock:
+            self._seat.clear_the_way()
             if uses_store:
-                self._store.check_format()
+                self._seat.store.check_format()
             yield self.load()
-
-    def _clear_the_way(self) -> None:
-        if self._current:
-            self._current.close()
-            self._current = None
-        if self._idle_work:
-            thread, cancel = self._idle_work
-            cancel.set()
-            thread.join()
-            self._idle_work = None
 
 
 def from_anywhere(model: str) -> str:

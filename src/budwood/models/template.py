@@ -34,8 +34,9 @@ class ChatTemplate:
 
     def render(
         self,
-        messages: Sequence[Mapping[str, str]],
+        messages: Sequence[Mapping[str, Any]],
         *,
+        tools: Sequence[Mapping[str, Any]] = (),
         think: bool = False,
         date: datetime.date | None = None,
     ) -> str:
@@ -44,14 +45,14 @@ class ChatTemplate:
         Without `date`, a line that would hold today's date is left out: else every stored
         block would be useless by tomorrow.
         """
-        texts = [self.source, *(message["content"] for message in messages)]
+        texts = [self.source, json.dumps([messages, tools], ensure_ascii=False)]
         no_date = unused_mark(texts, "d")
         try:
             rendered = self._template.render(
                 messages=messages,
                 add_generation_prompt=True,
                 enable_thinking=think,
-                tools=None,
+                tools=list(tools) or None,
                 documents=None,
                 strftime_now=date.strftime if date else lambda _: no_date,
             )

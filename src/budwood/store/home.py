@@ -4,6 +4,7 @@ Unlike blocks and their index, none of this can be worked out again.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ FORMAT = 1
 DEFAULT_LIMIT = 10_000_000_000
 MAX_LIMIT = 10**18
 MAX_NAME = 200
+TENANT = re.compile("[a-z0-9_-]{1,64}")
 
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL)",
@@ -37,12 +39,33 @@ class Pin:
 class Home:
     """Nothing is made on disk until it is needed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tenant: str = "") -> None:
+        if not TENANT.fullmatch(tenant or "-"):
+            raise InputError("A tenant's name has up to 64 small letters, digits, - and _.")
         self.folder = folder
-        self._settings = self.user_data("settings", _SCHEMA)
+        self._tenant = tenant
+        self._settings = database.UserData(
+            folder / "settings.sqlite", _SCHEMA, FORMAT, self.prepare
+        )
 
     def user_data(self, name: str, schema: Sequence[str]) -> database.UserData:
-        return database.UserData(self.folder / f"{name}.sqlite", schema, FORMAT, self.prepare)
+        """The tenant's own. Settings and blocks are in one place for all."""
+        folder = self.folder / "tenants" / self._tenant if self._tenant else self.folder
+
+        def prepare() -> None:
+            self.prepare()
+            if self._tenant:
+                make_private_folder(folder.parent)
+                make_private_folder(folder)
+
+        return database.UserData(folder / f"{name}.sqlite", schema, FORMAT, prepare)
+
+    def settle(self, name: str, value: str) -> str:
+        """The first value that this setting was ever given."""
+        with self._settings.changing() as data:
+            data.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, value))
+            query = "SELECT value FROM settings WHERE name = ?"
+            return str(data.execute(query, (name,)).fetchone()[0])
 
     def check_format(self) -> None:
         try:

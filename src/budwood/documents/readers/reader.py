@@ -1,8 +1,10 @@
 """Telling what a file is, by its content first and its extension second."""
 
+import io
 import os
 import re
 import stat
+import threading
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,11 +24,14 @@ _UNTELLING_SUFFIX = re.compile(r"|\.(?:pdf|docx?|xls|shtml|bak|bin|dat|download|
 _HTML_START = re.compile(
     r"\s*(?:<\?xml[^>]*>\s*)?(?:<!--(?>.*?-->)\s*)*<(?:!doctype\s+html|html)[\s>]", re.I | re.S
 )
+# PDFium must not run in two threads at once.
+_pdfium_lock = threading.Lock()
 
 
-def read_document(path: Path) -> Content:
+def read_document(path: Path, data: bytes | None = None) -> Content:
+    """With `data`, the path is only its name."""
     try:
-        with _open(path) as file:
+        with _open(path) if data is None else io.BytesIO(data) as file:
             content = _read(file, str(path), path.suffix.lower())
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{path} does not exist. Check the path.") from None
@@ -56,7 +61,8 @@ def _read(file: BinaryIO, name: str, suffix: str) -> Content:
     if head.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in head):
         from budwood.documents.readers.pdf import read_pdf
 
-        return read_pdf(_whole(file, name, limits.MAX_FILE_BYTES), name)
+        with _pdfium_lock:
+            return read_pdf(_whole(file, name, limits.MAX_FILE_BYTES), name)
     if head.startswith(_ZIP):
         from budwood.documents.readers.word import read_word
 
@@ -82,7 +88,9 @@ def _read(file: BinaryIO, name: str, suffix: str) -> Content:
 
 
 def _whole(file: BinaryIO, name: str, most: int) -> bytes:
-    if os.fstat(file.fileno()).st_size > most or len(data := file.read(most + 1)) > most:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if size > most or len(data := file.read(most + 1)) > most:
         raise InputError(f"{name} is over {format_size(most)}. Split it, or add its text alone.")
     return data
 

@@ -25,7 +25,12 @@ _OTHER_FORMS = {
 
 def read_tasks(path: Path) -> list[Task | BadRow]:
     """Every row in order. One without an id gets its position among the rows, from 1."""
-    found = _rows(_read(Path(path)), str(path))
+    return tasks_in(_read(Path(path)), str(path))
+
+
+def tasks_in(data: bytes, path: str) -> list[Task | BadRow]:
+    """As `read_tasks`, from a file's content. `path` names it in errors."""
+    found = _rows(data, path)
     if found is None:
         raise InputError(
             f"{path} has no column called problem, question or prompt. "

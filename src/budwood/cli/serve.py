@@ -1,0 +1,73 @@
+"""`serve`."""
+
+import signal
+import sys
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Option
+
+from budwood import Budwood
+from budwood.cli.options import ModelFlags, with_groups
+from budwood.cli.output import bars, note
+from budwood.extras import needing_extra
+from budwood.server import settings
+from budwood.server.settings import ServerSettings, parse_keep_alive
+
+
+@with_groups
+def serve(
+    *,
+    host: Annotated[str, Option(help="Any but loopback needs a key.")] = settings.DEFAULT_HOST,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = (
+        settings.DEFAULT_PORT
+    ),
+    api_key: Annotated[
+        list[str] | None,
+        Option(
+            envvar="BUDWOOD_API_KEY",
+            metavar="[NAME=]KEY",
+            help="Each is a tenant, with data of its own. May be repeated.",
+        ),
+    ] = None,
+    keep_alive: Annotated[
+        str, Option(help="Unload an idle model after this time, or never with forever.")
+    ] = settings.DEFAULT_KEEP_ALIVE,
+    queue: Annotated[
+        int, Option(min=0, max=settings.MAX_IN_FLIGHT, help="The most that may wait, for each key.")
+    ] = settings.DEFAULT_QUEUE,
+    allow_host: Annotated[
+        list[str] | None, Option(help="The name of a proxy in front. May be repeated.")
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, Option(help="A site whose pages may use the API. May be repeated.")
+    ] = None,
+    model: ModelFlags,
+) -> None:
+    """Answer OpenAI's and Anthropic's APIs, and show a web page."""
+    chosen = ServerSettings(
+        host,
+        port,
+        tuple(api_key or ()),
+        queue,
+        parse_keep_alive(keep_alive),
+        tuple(name.lower() for name in allow_host or ()),
+        tuple(allow_origin or ()),
+    )
+    with needing_extra("server", "The server"):
+        from budwood.server.serving import Server
+
+    def open_model(name: str | None) -> Budwood:
+        other = replace(model, model=name, adapter=None, adapter_scale=None)
+        return Budwood(**other.given())
+
+    def ready() -> None:
+        bars.close()
+        note(f"Serving {server.service.models.default_id} at {server.url}. The API is under /v1.")
+        if chosen.keys:
+            note(f"The keys' tenants, in order: {', '.join(server.tenants.names)}.")
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server takes it over
+    with model.open() as default:
+        server = Server(default, open_model, chosen)
+        server.serve_until_stopped(ready)

@@ -1,0 +1,85 @@
+"""A reply as chat programs want it: in parts, with each token's probability if they ask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from budwood.engine.protocol import Logits
+from budwood.graft.chat import before_question
+from budwood.graft.parts import Part, Splitter, Text, Thinking
+from budwood.graft.request import Answer, Message, Prompt, Sampling, ToolCall
+from budwood.graft.runner import Runner
+
+
+@dataclass(frozen=True)
+class Logprob:
+    """As the model gave it: before temperature, penalties or a schema."""
+
+    token: bytes
+    logprob: float
+    likeliest: tuple[tuple[bytes, float], ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    sampling: Sampling
+    fresh: bool = False
+    logprobs: int | None = None
+    """How many of the likeliest tokens to give beside each chosen one."""
+    one_call: bool = False
+
+
+def respond(
+    runner: Runner, request: Request, on_part: Callable[[Part | Logprob], None]
+) -> tuple[Answer, Prompt]:
+    """Also returns what the next request is likely to begin with, for `warm_when_idle`."""
+    prompt, sampling = request.prompt, request.sampling
+    if sampling.schema or prompt.must_call:
+        # The first token is constrained already, which leaves no room to think.
+        prompt = replace(prompt, think=False)
+    grafter, parts = runner.load(), list[Part]()
+    vocabulary, calls = grafter.engine.vocabulary, grafter.builder.tool_format(prompt)
+    if request.one_call and calls and calls.closing:
+        sampling = replace(sampling, stop=(*sampling.stop, calls.closing))
+    ending = "" if prompt.raw else b"".join(runner.tokenize(prompt).pieces[-16:]).decode("latin-1")
+    splitter = Splitter(ending, calls, [tool.name for tool in prompt.tools])
+
+    def on_text(text: str, *, last: bool = False) -> None:
+        for part in [Text(text)] * bool(text) if prompt.raw else splitter.add(text, last=last):
+            if not (request.one_call and any(isinstance(p, ToolCall) for p in parts)):
+                parts.append(part)
+                on_part(part)
+
+    def on_token(logits: Logits, token: int) -> None:
+        if request.logprobs is not None and not vocabulary.ends_reply(token):
+            on_part(_logprob(logits, token, request.logprobs, vocabulary.piece))
+
+    answer = runner.answer(
+        prompt, sampling, fresh=request.fresh, on_token=on_token, on_text=on_text
+    )
+    on_text("", last=True)
+    return answer, _following(prompt, parts)
+
+
+def joined(parts: list[Part], kind: type[Text] | type[Thinking]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, kind))
+
+
+def _following(prompt: Prompt, parts: list[Part]) -> Prompt:
+    calls = tuple(part for part in parts if isinstance(part, ToolCall))
+    reply = Message("assistant", prompt.reply_start + joined(parts, Text), tool_calls=calls)
+    history = replace(prompt, messages=(*prompt.messages, reply), reply_start="", must_call=())
+    if not calls:
+        return before_question(history)
+    return replace(history, messages=(*history.messages, Message("tool", "?", tool=calls[0].name)))
+
+
+def _logprob(logits: Logits, token: int, count: int, piece: Callable[[int], bytes]) -> Logprob:
+    import numpy as np
+
+    shifted = logits.astype(np.float64) - logits.max()
+    # JSON has no infinity, and this is what OpenAI gives for a token that cannot come.
+    values = np.maximum(shifted - np.log(np.exp(shifted).sum()), -9999.0)
+    top = np.argpartition(-values, count)[:count]
+    likeliest = tuple((piece(int(t)), float(values[t])) for t in top[np.argsort(-values[top])])
+    return Logprob(piece(token), float(values[token]), likeliest)

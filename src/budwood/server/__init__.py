@@ -1,0 +1,1 @@
+"""The HTTP server. Its libraries are an extra, so nothing is imported here."""

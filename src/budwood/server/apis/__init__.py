@@ -1,0 +1,1 @@
+"""Other makers' APIs, each a thin adapter over one kind of request and reply."""

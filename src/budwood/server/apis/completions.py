@@ -1,0 +1,71 @@
+"""OpenAI's Completions."""
+
+import itertools
+from collections.abc import Iterator
+from typing import ClassVar
+
+from budwood import Message
+from budwood.graft.parts import Part, Text
+from budwood.graft.request import Prompt
+from budwood.graft.respond import Logprob
+from budwood.server.answering import Ask, Reply
+from budwood.server.apis import openai
+from budwood.server.exchange import Json
+
+_DEFAULT_TOKENS = 16
+
+
+class CompletionBody(openai.ChoicesBody):
+    harmless = openai.HARMLESS
+    neutral: ClassVar = {"n": 1, "best_of": 1, "echo": False, "suffix": ""}
+
+    prompt: str | tuple[str]
+    logprobs: openai.TopCount | None = None
+
+    def ask(self) -> Ask:
+        prompt = Prompt((Message("user", "".join(self.prompt)),), raw=True)
+        most = self.max_tokens or _DEFAULT_TOKENS
+        return self._ask(prompt, most, logprobs=self.logprobs, **self._sampling())
+
+
+class CompletionWriter(openai.ChoicesWriter):
+    def __init__(self, body: CompletionBody) -> None:
+        super().__init__(body, "cmpl-", "text_completion")
+        self._wants_logprobs = body.logprobs is not None
+        self._offset = len("".join(body.prompt))
+        self._unsent: list[Logprob] = []
+
+    def whole(self, reply: Reply) -> Json:
+        self._unsent = reply.logprobs
+        choice = self._choice(reply.text) | {"finish_reason": reply.answer.finish_reason}
+        return self._whole("text_completion", choice, reply)
+
+    def start(self, model: str) -> Iterator[str]:
+        self._head["model"] = model
+        return iter(())
+
+    def add(self, part: Part | Logprob) -> Iterator[str]:
+        if isinstance(part, Logprob):
+            self._unsent.append(part)
+        elif isinstance(part, Text):
+            yield self._chunk(self._choice(part.text))
+
+    def end(self, reply: Reply) -> Iterator[str]:
+        yield from self._last_chunks(
+            self._choice("") | {"finish_reason": reply.answer.finish_reason}, reply
+        )
+
+    def _choice(self, text: str) -> Json:
+        unsent, self._unsent = self._unsent, []
+        tokens = [one.token.decode(errors="replace") for one in unsent]
+        *offsets, self._offset = itertools.accumulate(map(len, tokens), initial=self._offset)
+        logprobs = {
+            "tokens": tokens,
+            "token_logprobs": [one.logprob for one in unsent],
+            "top_logprobs": [
+                {token.decode(errors="replace"): value for token, value in reversed(one.likeliest)}
+                for one in unsent
+            ],
+            "text_offset": offsets,
+        }
+        return {"text": text, "logprobs": logprobs if self._wants_logprobs else None}

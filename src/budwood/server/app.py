@@ -1,0 +1,124 @@
+"""The routes, put together."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import Response
+
+import budwood
+from budwood.server.answering import DOCS, LIBRARY, Ask, answer
+from budwood.server.apis import anthropic, chat, completions, responses
+from budwood.server.exchange import Exchange, Writer
+from budwood.server.guard import Guard, speaks_anthropic
+from budwood.server.knowledge import knowledge_routes
+from budwood.server.refusals import RefusalError, as_refusal
+from budwood.server.service import Service
+from budwood.server.settings import ServerSettings
+from budwood.server.tenants import Tenants
+from budwood.server.turns import Ticket
+
+_PAGE = Path(__file__).with_name("page")
+_MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_MEDIA_TYPES[".svg"] = "image/svg+xml"
+
+
+def create_app(service: Service, settings: ServerSettings, tenants: Tenants) -> FastAPI:
+    # FastAPI's own pages for the API would load scripts from elsewhere.
+    app = FastAPI(title="Budwood", version=budwood.__version__, docs_url=None, redoc_url=None)
+    _add_answering(app, service)
+    _add_models(app, service)
+    _add_upkeep(app, service)
+    app.include_router(knowledge_routes(service))
+    for kind in (budwood.BudwoodError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guard, settings, tenants)
+    if origins := settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
+        )
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    return as_refusal(error).response(anthropic=speaks_anthropic(request.scope))
+
+
+def _add_answering(app: FastAPI, service: Service) -> None:
+    def exchange(ask: Ask, writer: Writer, stream: bool) -> Response:
+        return Exchange(service, partial(answer, service, ask), writer, stream=stream)
+
+    @app.post("/v1/chat/completions")
+    async def chat_completions(body: chat.ChatBody) -> Response:
+        """OpenAI's Chat Completions."""
+        return exchange(body.ask(), chat.ChatWriter(body), body.stream)
+
+    @app.post("/v1/completions")
+    async def text_completions(body: completions.CompletionBody) -> Response:
+        """OpenAI's Completions: text with no chat template."""
+        return exchange(body.ask(), completions.CompletionWriter(body), body.stream)
+
+    @app.post("/v1/responses")
+    async def create_response(body: responses.ResponsesBody) -> Response:
+        """OpenAI's Responses, with no state on the server."""
+        return exchange(body.ask(), responses.ResponsesWriter(body), body.stream)
+
+    @app.post("/v1/messages")
+    async def create_message(body: anthropic.MessagesBody) -> Response:
+        """Anthropic's Messages."""
+        return exchange(body.ask(), anthropic.MessagesWriter(), body.stream)
+
+    @app.post("/v1/messages/count_tokens")
+    def count_tokens(request: Request, body: anthropic.MessagesBody) -> dict[str, int]:
+        ask = body.ask()
+        with service.borrow(
+            Ticket(request.state.tenant), service.models.find(ask.model)[1]
+        ) as ours:
+            return {"input_tokens": ours.count_tokens(ask.request.prompt)}
+
+
+def _add_models(app: FastAPI, service: Service) -> None:
+    def described(id: str) -> dict[str, Any]:
+        """With the fields of both makers."""
+        openai = {"id": id, "object": "model", "created": 0, "owned_by": "budwood"}
+        return openai | {"type": "model", "display_name": id, "created_at": "1970-01-01T00:00:00Z"}
+
+    @app.get("/v1/models")
+    def list_models() -> dict[str, Any]:
+        ids = [*service.models.present(), LIBRARY, DOCS]
+        paging = {"has_more": False, "first_id": ids[0], "last_id": ids[-1]}
+        return {"object": "list", "data": list(map(described, ids))} | paging
+
+    @app.get("/v1/models/{id:path}")
+    def show_model(id: str) -> dict[str, Any]:
+        return described(id if id in (LIBRARY, DOCS) else service.models.find(id)[0])
+
+
+def _add_upkeep(app: FastAPI, service: Service) -> None:
+    files = {file.name: file for file in _PAGE.iterdir() if file.suffix in _MEDIA_TYPES}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        """For Prometheus."""
+        with service.borrow(Ticket("")) as ours:
+            text = service.savings.exposition(ours.store.stats().bytes)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/page/{name}", include_in_schema=False)
+    def page_file(name: str) -> Response:
+        if name not in files:
+            raise RefusalError(404, "The page has no such file.")
+        return Response(files[name].read_bytes(), media_type=_MEDIA_TYPES[files[name].suffix])
+
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    def page() -> Response:
+        return page_file("index.html")

@@ -1,0 +1,122 @@
+"""Our own routes: entries, documents, jobs and savings."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+
+from budwood import Document, Entry, InputError
+from budwood.api import Borrowed
+from budwood.library.tasks.reader import tasks_in
+from budwood.server.jobs import Job, Jobs
+from budwood.server.refusals import RefusalError
+from budwood.server.service import Service
+from budwood.server.turns import Ticket
+from budwood.store.home import check_name
+
+Offset = Annotated[int, Query(ge=0)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_TAKES_A_FILE = {"requestBody": {"required": True, "content": _FILE}}
+
+
+def knowledge_routes(service: Service) -> APIRouter:
+    router, jobs = APIRouter(prefix="/api"), Jobs(service)
+
+    def borrow(request: Request) -> contextlib.AbstractContextManager[Borrowed]:
+        return service.borrow(Ticket(request.state.tenant))
+
+    @router.get("/entries")
+    def list_entries(
+        request: Request, collection: str = "default", offset: Offset = 0, limit: Limit = 100
+    ) -> dict[str, Any]:
+        """The library's entries, oldest first."""
+        with borrow(request) as budwood:
+            entries = budwood.library(collection).entries()
+        return {"total": len(entries), "data": entries[offset : offset + limit]}
+
+    @router.post("/entries", status_code=202, openapi_extra=_TAKES_A_FILE)
+    async def learn(request: Request, collection: str = "default") -> Job:
+        """Learn the tasks in the body: JSON, JSON lines, CSV or a spreadsheet."""
+        data, _ = await request.body(), check_name("collection", collection)
+
+        def work(budwood: Borrowed) -> dict[str, Any]:
+            learned = budwood.library(collection).learn(tasks_in(data, "The file"))
+            return {"verified": sum(one.verified for one in learned), "tasks": learned}
+
+        return jobs.start(request.state.tenant, "learn", work)
+
+    @router.delete("/entries/{id}")
+    def remove_entry(request: Request, id: str, collection: str = "default") -> Entry:
+        """Remove an entry with its blocks."""
+        with borrow(request) as budwood:
+            library = budwood.library(collection)
+            with _else_not_found():
+                return library.remove(id)
+
+    @router.get("/documents")
+    def list_documents(
+        request: Request, collection: str = "default", offset: Offset = 0, limit: Limit = 100
+    ) -> dict[str, Any]:
+        with borrow(request) as budwood:
+            documents = budwood.documents(collection).list()
+        return {"total": len(documents), "data": documents[offset : offset + limit]}
+
+    @router.post("/documents", status_code=202, openapi_extra=_TAKES_A_FILE)
+    async def upload(
+        request: Request, name: str, collection: str = "default", warm: bool = False
+    ) -> Job:
+        """Add the body as the document `upload:NAME`. `warm` makes the collection's blocks."""
+        data, _ = await request.body(), check_name("collection", collection)
+
+        def work(budwood: Borrowed) -> dict[str, Any]:
+            documents = budwood.documents(collection)
+            added = asdict(documents.upload(name, data))
+            return added | {"left_to_warm": documents.warm() if warm else None}
+
+        return jobs.start(request.state.tenant, "upload", work)
+
+    @router.delete("/documents")
+    def remove_document(request: Request, path: str, collection: str = "default") -> Document:
+        """Remove a document with its index and blocks. `path` is as the list gives it."""
+        with borrow(request) as budwood:
+            documents = budwood.documents(collection)
+            # Any other path would be looked up on the disk.
+            if not any(document.path == path for document in documents.list()):
+                raise RefusalError(404, "There is no such document. /api/documents lists them.")
+            with _else_not_found():
+                return next(one for one in documents.remove(path) if one.path == path)
+
+    @router.get("/jobs")
+    def list_jobs(request: Request) -> list[Job]:
+        return jobs.all(request.state.tenant)
+
+    @router.get("/jobs/{id}")
+    def show_job(request: Request, id: str) -> Job:
+        return jobs.find(request.state.tenant, id)
+
+    @router.delete("/jobs/{id}")
+    def cancel_job(request: Request, id: str) -> Job:
+        """Stop a job after its present step. What it has done stays."""
+        return jobs.find(request.state.tenant, id, cancel=True)
+
+    @router.get("/stats")
+    def stats(request: Request) -> dict[str, Any]:
+        """The store's size, and what grafts have saved this tenant since the server started."""
+        with borrow(request) as budwood:
+            store = budwood.store.stats()
+        sizes = {name: getattr(store, name) for name in ("blocks", "tokens", "bytes", "limit")}
+        state = {"store": sizes, "loaded": bool(service.models.loaded())}
+        return state | service.savings.summary(request.state.tenant)
+
+    return router
+
+
+@contextlib.contextmanager
+def _else_not_found() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise RefusalError(404, str(error)) from None

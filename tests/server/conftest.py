@@ -1,0 +1,73 @@
+import contextlib
+import threading
+
+import pytest
+
+from budwood.graft.sampling import Sampler
+from budwood.server.serving import Server
+from budwood.server.settings import ServerSettings
+from tests.server.support import Clients
+from tests.templates import HERMES
+from tests.tiny import write_model
+
+
+@pytest.fixture(scope="session")
+def chat_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("chat") / "chat.gguf", template=HERMES, context=8192)
+
+
+@pytest.fixture
+def serve(start, chat_model):
+    """Starts a real server on a free port of loopback, in this process."""
+
+    def open_server(model=chat_model, **settings):
+        server = Server(start(model), start, ServerSettings(port=0, **settings))
+        ready = threading.Event()
+        thread = threading.Thread(target=server.serve_until_stopped, args=[ready.set])
+        thread.start()
+        opened.callback(thread.join)
+        opened.callback(server.service.stop)
+        opened.callback(server.handle_exit, 0, None)
+        assert ready.wait(60)
+        return opened.enter_context(Clients(server.url, server=server))
+
+    with contextlib.ExitStack() as opened:
+        yield open_server
+
+
+@pytest.fixture
+def api(serve):
+    return serve()
+
+
+@pytest.fixture
+def says(monkeypatch, start, chat_model):
+    """Has the model choose the tokens of a text, and then end. The engine runs as ever."""
+    vocabulary = start(chat_model)._runner.load().engine.vocabulary
+
+    def script(text):
+        tokens = vocabulary.encode(text + "<|im_end|>", special=True)
+        monkeypatch.setattr(Sampler, "_draw", lambda self, _: tokens[self._chosen.total()])
+
+    return script
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds the model at each token while it is shut."""
+
+    class Gate:
+        def __init__(self):
+            self.open, self.reached, self.tokens = threading.Event(), threading.Event(), 0
+
+    gate, draw = Gate(), Sampler._draw
+
+    def held(self, logits):
+        gate.reached.set()
+        assert gate.open.wait(60)
+        gate.tokens += 1
+        return draw(self, logits)
+
+    monkeypatch.setattr(Sampler, "_draw", held)
+    yield gate
+    gate.open.set()
