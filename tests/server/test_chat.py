@@ -143,6 +143,14 @@ def test_random_weights_keep_to_a_schema_and_to_a_forced_call(api):
     assert anything.choices[0].message.content.startswith("{")
 
 
+def test_a_reply_keeps_to_the_keys_that_a_schema_names(api):
+    inner = {"type": "object", "properties": {"b": {"const": 1}}, "required": ["b"]}
+    schema = {"type": "object", "properties": {"a": inner}, "required": ["a"]}
+    wanted = {"type": "json_schema", "json_schema": {"name": "w", "schema": schema}}
+    reply = api.chat(response_format=wanted, max_tokens=99, logit_bias={str(5 + ord(",")): 100})
+    assert reply.choices[0].message.content == '{"a": {"b": 1}}'
+
+
 def test_seeds_and_penalties(api):
     def tokens(**options):
         reply = api.chat(max_tokens=40, logprobs=True, **options)

@@ -18,6 +18,9 @@ with needing_extra("server", "A JSON schema"):
 # Left free, a small model writes white space until its tokens run out.
 _STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 _NAME_KEY = '{"name":'
+_SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "additionalProperties")
+_NAMED_SCHEMAS = ("properties", "$defs", "definitions")
+_ADDING_KEYS = {"$ref", "anyOf", "oneOf", "minProperties"}
 
 
 class _Tokens:
@@ -100,7 +103,25 @@ def _arguments_rule(tool: Tool) -> str:
 
 def _json_rule(schema: dict[str, Any], *, lenient: bool) -> str:
     options = _STYLE | {"lenient": lenient, "coerce_one_of": lenient}
-    return f"%json {json.dumps(schema | {'x-guidance': options})}"
+    # The parts of an `allOf` name each other's missing keys, so none of them can be closed.
+    closed = schema if '"allOf"' in json.dumps(schema) else _closed(schema)
+    return f"%json {json.dumps(closed | {'x-guidance': options})}"
+
+
+def _closed(schema: Any) -> Any:
+    """Keeps to the keys that a schema names. A small model would invent others for ever."""
+    if not isinstance(schema, dict):
+        return list(map(_closed, schema)) if isinstance(schema, list) else schema
+    named, required = schema.get("properties"), schema.get("required", [])
+    if named and schema.keys() & _ADDING_KEYS:
+        return schema
+    inner = {key: _closed(schema[key]) for key in _SCHEMAS if key in schema}
+    for key in _NAMED_SCHEMAS:
+        if isinstance(schema.get(key), dict):
+            inner[key] = {name: _closed(part) for name, part in schema[key].items()}
+    usable = named and isinstance(named, dict) and isinstance(required, list)
+    complete = usable and all(str(name) in inner["properties"] for name in required)
+    return ({"additionalProperties": False} if complete else {}) | schema | inner
 
 
 def _check(matcher: Any) -> None:
