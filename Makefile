@@ -31,7 +31,7 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml requirements-dev.txt | $(BIN)/pip
 	@echo "Installing. The first time, the engine compiles for some minutes."
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[server]"
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[server,remote]"
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -33,7 +33,8 @@ def home(tmp_path, shared_models, monkeypatch):
     """No test sees the user's own store or models."""
     monkeypatch.setenv("BUDWOOD_HOME", os.fspath(tmp_path / "home"))
     monkeypatch.setenv("BUDWOOD_MODELS", os.fspath(shared_models))
-    monkeypatch.delenv("BUDWOOD_MODEL", raising=False)
+    for name in ("BUDWOOD_MODEL", "BUDWOOD_REMOTE", "BUDWOOD_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
 
 

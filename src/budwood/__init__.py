@@ -26,6 +26,8 @@ from budwood.library.library import Library
 from budwood.library.tasks import BadRow, Task, read_tasks
 from budwood.models import ModelInfo, list_models, remove_model
 from budwood.progress import Progress
+from budwood.sharing.report import Moved
+from budwood.sharing.sharing import Sharing
 from budwood.store import CheckReport, GcReport, StoreStats
 
 __version__ = "0.1.0"
@@ -51,12 +53,14 @@ __all__ = [
     "Library",
     "Message",
     "ModelInfo",
+    "Moved",
     "PositionsReport",
     "Progress",
     "Receipts",
     "ReceiptsReport",
     "Registered",
     "ReplayReport",
+    "Sharing",
     "Skill",
     "Skills",
     "Solution",

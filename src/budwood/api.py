@@ -19,14 +19,23 @@ from budwood.errors import BudwoodError, InputError
 from budwood.graft.caller import Caller
 from budwood.graft.chat import Chat, before_question
 from budwood.graft.parts import Part
-from budwood.graft.request import DEFAULT_MAX_TOKENS, Answer, Message, Prompt, Sampling, Warmed
+from budwood.graft.request import (
+    DEFAULT_MAX_TOKENS,
+    Answer,
+    Message,
+    Prompt,
+    PromptTooLongError,
+    Sampling,
+    Warmed,
+)
 from budwood.graft.respond import Logprob, Request, respond
 from budwood.graft.runner import Runner, Stream
 from budwood.library.catalog import Catalog
 from budwood.library.library import Library
 from budwood.paths import as_path, default_home
 from budwood.progress import OnProgress, ignore_progress
-from budwood.store import Home, Upkeep
+from budwood.sharing.sharing import Sharing
+from budwood.store import BlockStore, Home, Upkeep
 from budwood.text import read_text, well_formed
 
 PathLike = str | os.PathLike[str]
@@ -72,6 +81,7 @@ class Budwood:
         attention: Attention = "auto",
         adapter: PathLike | None = None,
         adapter_scale: float = 1.0,
+        remote: PathLike | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> None:
         self.model = os.fspath(model or os.environ.get("BUDWOOD_MODEL") or models.DEFAULT_MODEL)
@@ -87,7 +97,9 @@ class Budwood:
         adapted = replace(
             settings, adapter=os.fspath(adapter) if adapter else None, adapter_scale=adapter_scale
         )
-        self._runner = self._new_runner(self.model, settings=adapted)
+        self.remote = os.fspath(remote or os.environ.get("BUDWOOD_REMOTE", "")) or None
+        self._blocks = _block_store(self._home, self.remote)
+        self._runner = self._new_runner(self.model, settings=adapted, store=self._blocks)
         self._catalogs: dict[str, Catalog] = {}
         self._archives: dict[str, Archive] = {}
 
@@ -155,6 +167,10 @@ class Budwood:
         """Proofs of exactness, on this model and machine."""
         return Audit(self._runner, self.home, self._on_progress)
 
+    def sharing(self) -> Sharing:
+        """Packs and remotes, to move knowledge between machines."""
+        return Sharing(self._runner, self.home, self._on_progress)
+
     def pull(self) -> Path:
         """Fetch and convert the model now, and return its GGUF file."""
         return models.resolve(self.model, self._on_progress)
@@ -212,10 +228,31 @@ class Borrowed(Budwood):
         return answer
 
     def count_tokens(self, prompt: Prompt) -> int:
-        return len(self._runner.tokenize(prompt).tokens)
+        try:
+            return len(self._runner.tokenize(prompt).tokens)
+        except PromptTooLongError as error:
+            if error.tokens is None:
+                raise
+            return error.tokens
 
     def close(self) -> None:
         self._close_files()
+
+
+def _block_store(home: Home, remote: str | None) -> BlockStore:
+    if remote is None:
+        return BlockStore(home)
+    from budwood.sharing.read_through import SharedStore
+
+    return SharedStore(home, remote)
+
+
+def read_files(paths: Sequence[PathLike]) -> list[str]:
+    texts = [read_text(Path(path)) for path in paths]
+    for path, text in zip(paths, texts, strict=True):
+        if not text.strip():
+            logging.getLogger("budwood").warning("%s is empty.", path)
+    return texts
 
 
 def _prefix(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, ...]]:
@@ -224,10 +261,7 @@ def _prefix(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, ...
     paths, texts = options.get("files", ()), options.get("texts", ())
     if isinstance(paths, str | os.PathLike) or isinstance(texts, str):
         raise InputError("`files` and `texts` take a list. Put a single one in brackets.")
-    files = (*(read_text(Path(path)) for path in paths), *(well_formed(t, "A text") for t in texts))
-    for path, text in zip(paths, files, strict=False):
-        if not text.strip():
-            logging.getLogger("budwood").warning("%s is empty.", path)
+    files = (*read_files(paths), *(well_formed(text, "A text") for text in texts))
     system = well_formed(options.get("system") or "", "The system prompt")
     messages = (Message("system", system),) if system else ()
     raw, think = options.get("raw", False), options.get("think", False)

@@ -71,9 +71,9 @@ def test_equal_digests_without_grafts_are_no_proof(budwood, monkeypatch):
 def test_what_a_killed_audit_left_is_cleared(budwood, home):
     with subprocess.Popen([sys.executable, "-c", ""]) as ended:
         pass
-    (home / "audits" / f"{ended.pid}-0" / "blocks").mkdir(parents=True)
+    (home / "scratch" / f"{ended.pid}-0" / "blocks").mkdir(parents=True)
     budwood.audit().exact(1)
-    assert not (home / "audits").exists()
+    assert not (home / "scratch").exists()
 
 
 def test_kl_has_its_known_value():

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from xml.etree import ElementTree
 
@@ -50,3 +51,15 @@ def test_four_commands_add_to_one_chain(cli, tmp_path):
     altered = cli("audit", "verify", path)
     assert (altered.status, "line 1 was altered" in altered.out) == (1, True)
     assert cli("run", "Why?", "--receipts", tasks).status == 2
+
+
+def test_a_receipt_names_all_that_came_before_the_prompt(cli, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("Pears.")
+    flags = ["-s", "Be brief.", "-f", notes, "--max-tokens=1", "--receipts", tmp_path / "r", "Why?"]
+    cli("run", *flags)
+    cli("run", "--hashes-only", *flags)
+    full, hashed = (
+        json.loads(line)["options"] for line in (tmp_path / "r").read_text().splitlines()
+    )
+    assert (full["system"], "system" in hashed) == ("Be brief.", False)
+    assert full["texts_sha256"] == hashed["texts_sha256"] == [hashlib.sha256(b"Pears.").hexdigest()]

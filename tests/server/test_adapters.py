@@ -92,6 +92,15 @@ def test_a_streamed_message_adds_up(api, says):
     assert (stopped.stop_reason, stopped.stop_sequence) == ("stop_sequence", "ok")
 
 
+def test_an_image_from_a_tool_and_a_count_past_the_context_are_no_errors(api):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": ""}}
+    messages = [
+        user("x" * 9000),
+        user([{"type": "tool_result", "tool_use_id": "c", "content": [image]}]),
+    ]
+    assert api.anthropic.messages.count_tokens(messages=messages, **MESSAGES).input_tokens > 9000
+
+
 def test_errors_have_anthropics_shape(api):
     with pytest.raises(anthropic.BadRequestError) as refused:
         api.anthropic.messages.create(messages=[user("x" * 9000)], max_tokens=1, **MESSAGES)

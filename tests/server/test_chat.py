@@ -116,6 +116,38 @@ def test_a_broken_call_is_given_as_text(api, says):
     )
 
 
+def test_a_call_after_a_broken_one_and_a_tag_inside_the_only_one(api, says):
+    whole = '<tool_call>{"name": "weather", "arguments": {"city": "a</tool_call>"}}</tool_call>'
+    says("<tool_call>{</tool_call>" + whole)
+    assert len(both_ways(api, tools=TOOLS)[0].message.tool_calls) == 1
+    says(whole * 2)
+    (call,) = both_ways(api, tools=TOOLS, parallel_tool_calls=False)[0].message.tool_calls
+    assert json.loads(call.function.arguments) == {"city": "a</tool_call>"}
+
+
+def test_a_stop_string_does_not_end_the_thinking(api, says):
+    says("<think>a END b</think>c E END d")
+    choice, _ = both_ways(api, stop=["END"], reasoning_effort="low")
+    assert (choice.message.reasoning_content, choice.message.content) == ("a END b", "c E ")
+
+
+def test_only_a_strict_schema_is_refused_for_a_keyword(api):
+    def chat(strict):
+        schema = {"name": "w", "schema": {"type": "array", "uniqueItems": True}, "strict": strict}
+        return api.chat(response_format={"type": "json_schema", "json_schema": schema})
+
+    assert chat(False).choices[0].message.content.startswith("[")
+    with pytest.raises(openai.BadRequestError, match="uniqueItems"):
+        chat(True)
+
+
+def test_a_path_in_a_system_prompt_is_no_switch(serve, tmp_path):
+    template = templates.HERMES.replace("m.content", "m.content | replace('/no_think', '')")
+    api = serve(write_model(tmp_path / "m.gguf", template=template))
+    plain, switch, path = (api.chat(system=f"a{text}") for text in (" ", " /no_think", "/no_think"))
+    assert plain.usage.prompt_tokens == switch.usage.prompt_tokens < path.usage.prompt_tokens
+
+
 def test_a_model_without_a_known_format_says_so(serve, tiny):
     with pytest.raises(openai.BadRequestError, match="Hermes, Llama 3 or Gemma"):
         serve(tiny).chat(tools=TOOLS)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from budwood import models
 from budwood.audit.reports import ExactReport, PositionsReport, Registered, ReplayReport
 from budwood.engine import EngineSettings
+from budwood.errors import InputError
 from budwood.graft.runner import Runner
+from budwood.models.names import looks_like_path
 from budwood.paths import as_path, digests_folder
 from budwood.progress import OnProgress
 
@@ -75,6 +77,8 @@ class Audit:
 
         registration = read_registration(as_path(path))
         name = os.fspath(model or registration.model)
+        if not model and looks_like_path(name) and not models.is_at_hand(name):
+            raise InputError(f"The registered model, {name}, is not here. Name it with -m.")
         with self._trial(name, replace(registration.settings, **settings)) as trial:
             return replay(trial, registration, anyway=anyway)
 

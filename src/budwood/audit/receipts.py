@@ -64,7 +64,7 @@ class Receipts:
         self, asked: str | Task, answer: Answer, options: Mapping[str, Any] | None = None
     ) -> None:
         """For what `run`, `solve` or `ask` returned. A task with a known result is scored."""
-        fields = {"command": "run", "options": dict(options or {})} | {
+        fields = {"command": "run", "options": self._options(options or {})} | {
             name: getattr(answer, name)
             for name in ("fingerprint", "prompt_sha256", "logits_sha256", "seed")
         }
@@ -103,6 +103,15 @@ class Receipts:
                 | {"entries": [result.entry] * bool(result.entry)}
             )
         self._append(records)
+
+    def _options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A file may be larger than a line, so it is always kept as its hash."""
+        kept = dict(options)
+        for name in ("texts",) if self._text else ("texts", "system", "stop"):
+            if value := kept.pop(name, None):
+                texts = [value] if isinstance(value, str) else value
+                kept[f"{name}_sha256"] = list(map(sealed.text_sha256, texts))
+        return kept
 
     def _score(self, task: Task, answer: str | None, correct: bool) -> Score:
         if self._text or not task.tests:

@@ -54,7 +54,7 @@ def register(trial: Trial, path: Path, count: int, seed: int) -> Registered:
         {
             "made": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "rule": RULE,
-            "model": from_anywhere(runner.model),
+            "model": _without_home(from_anywhere(runner.model)),
             "settings": asdict(runner.settings) | chosen,
             "fingerprint": fingerprint.digest,
             "configuration": dict(fingerprint.parts),
@@ -64,6 +64,12 @@ def register(trial: Trial, path: Path, count: int, seed: int) -> Registered:
     )
     write_atomically(path, [line])
     return Registered(digest, count, fingerprint.digest)
+
+
+def _without_home(model: str) -> str:
+    """A registration is made to be published."""
+    path = Path(model)
+    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else model
 
 
 def read_registration(path: Path) -> Registration:

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,19 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 from pydantic import TypeAdapter
 
 from budwood.audit.samples import Sample, draw_samples
 from budwood.engine import EngineSettings
 from budwood.engine.protocol import Logits
 from budwood.errors import BudwoodError
-from budwood.files import make_private_folder
 from budwood.graft.request import Answer
 from budwood.graft.runner import Runner
 from budwood.progress import OnProgress, Progress, ignore_progress
 from budwood.store import Home
 from budwood.store.home import MAX_LIMIT
+from budwood.store.scratch import scratch
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,8 @@ class Trial:
     def __init__(
         self, model: str, settings: EngineSettings, home: Path, on_progress: OnProgress
     ) -> None:
-        self._folder = _new_scratch(home / "audits")
+        self._scratch = contextlib.ExitStack()
+        self._folder = self._scratch.enter_context(scratch(home))
         self._home = Home(self._folder)
         self._on_progress = on_progress
 
@@ -111,9 +109,7 @@ class Trial:
     def close(self) -> None:
         self.runner.close()
         self._home.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            self._folder.parent.rmdir()
+        self._scratch.close()
 
     def _counting(self, task: str, samples: Sequence[Sample]) -> Iterator[tuple[int, Sample]]:
         for done, sample in enumerate(samples):
@@ -128,16 +124,3 @@ def _next_result(child: "subprocess.Popen[bytes]") -> Grafted:
             f"The second process ended early, with status {child.wait()}. Check the free memory."
         )
     return Grafted(**json.loads(line))
-
-
-def _new_scratch(parent: Path) -> Path:
-    """Named for its process, so that the next audit can clear what a killed one left."""
-    make_private_folder(parent.parent)
-    make_private_folder(parent)
-    for folder in parent.iterdir():
-        owner = folder.name.partition("-")[0]
-        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
-    folder = parent / f"{os.getpid()}-{os.urandom(4).hex()}"
-    make_private_folder(folder)
-    return folder

@@ -9,7 +9,7 @@ from budwood import InputError, verify_receipts
 from budwood.audit.audit import DEFAULT_POSITION_SAMPLES, DEFAULT_SAMPLES
 from budwood.audit.chart import chart, label
 from budwood.audit.samples import MAX_SAMPLES
-from budwood.cli.options import ChartFile, Json, ModelFlags, check_chart_file, with_groups
+from budwood.cli.options import ChartFile, EngineFlags, Json, check_chart_file, with_groups
 from budwood.cli.output import note, one_line, print_json, print_table
 
 app = Typer(help="Prove the claims on your own model and machine.")
@@ -23,7 +23,7 @@ _DEFAULT_FILE = Path("registration.json")
 @app.command()
 @with_groups
 def exact(
-    *, samples: Samples = DEFAULT_SAMPLES, seed: Seed = 0, model: ModelFlags, json: Json = False
+    *, samples: Samples = DEFAULT_SAMPLES, seed: Seed = 0, model: EngineFlags, json: Json = False
 ) -> None:
     """Check that grafts from disk, in another process, equal fresh runs."""
     with model.open() as budwood:
@@ -53,7 +53,7 @@ def positions(
     samples: Samples = DEFAULT_POSITION_SAMPLES,
     seed: Seed = 0,
     chart_file: ChartFile = None,
-    model: ModelFlags,
+    model: EngineFlags,
     json: Json = False,
 ) -> None:
     """Show why a block is grafted only at its own position."""
@@ -79,7 +79,7 @@ def register(
     *,
     samples: Samples = DEFAULT_SAMPLES,
     seed: Seed = 0,
-    model: ModelFlags,
+    model: EngineFlags,
     json: Json = False,
 ) -> None:
     """Write down what the logits must be, under one hash to publish."""
@@ -97,11 +97,11 @@ def replay(
     anyway: Annotated[
         bool, Option("--anyway", help="Run the samples under another configuration too.")
     ] = False,
-    model: ModelFlags,
+    model: EngineFlags,
     json: Json = False,
 ) -> None:
     """Run a registration, with its own model and options but for those given."""
-    with ModelFlags().open() as budwood:
+    with EngineFlags().open() as budwood:
         report = budwood.audit().replay(file, anyway=anyway, **model.given())
     if json:
         print_json(report)

@@ -7,7 +7,15 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from budwood import Budwood, BudwoodError, InputError, Source, WarmPlan
-from budwood.cli.options import AskFlags, Collection, Json, ModelFlags, ReceiptFlags, with_groups
+from budwood.cli.options import (
+    AskFlags,
+    ClusterFlags,
+    Collection,
+    Json,
+    ModelFlags,
+    ReceiptFlags,
+    with_groups,
+)
 from budwood.cli.output import note, one_line, print_json, print_table, savings
 from budwood.documents.collection import DEFAULT_RESULTS, MAX_QUESTION
 from budwood.sizes import format_size
@@ -26,10 +34,12 @@ def add(
     *,
     warm: Annotated[bool, Option("--warm", help="Make the collection's KV blocks now.")] = False,
     collection: Collection = "default",
-    model: ModelFlags,
+    model: ClusterFlags,
     json: Json = False,
 ) -> None:
     """Keep documents to search and ask. Run it again to take in changes."""
+    if model.ray and not warm:
+        raise InputError("Only making blocks can be spread. Give --warm with --ray.")
     with model.open() as budwood:
 
         def tell(plan: WarmPlan) -> None:

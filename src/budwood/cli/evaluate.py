@@ -9,10 +9,10 @@ from typer import Option
 from budwood import BadRow, Evaluation, Task, read_tasks
 from budwood.cli.options import (
     ChartFile,
+    ClusterFlags,
     Collection,
     EffortFlags,
     Json,
-    ModelFlags,
     ReceiptFlags,
     check_chart_file,
     with_groups,
@@ -33,7 +33,7 @@ def evaluate(
     chart_file: ChartFile = None,
     restart: Annotated[bool, Option("--restart", help="Use no saved result.")] = False,
     collection: Collection = "default",
-    model: ModelFlags,
+    model: ClusterFlags,
     effort: EffortFlags,
     receipting: ReceiptFlags,
     json: Json = False,

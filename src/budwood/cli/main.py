@@ -20,6 +20,7 @@ from budwood.cli import (
     models,
     run,
     serve,
+    sharing,
     skills,
     solving,
     store,
@@ -44,6 +45,9 @@ app.add_typer(documents.app, name="docs")
 app.add_typer(skills.app, name="skills")
 app.command("eval")(evaluate.evaluate)
 app.add_typer(library.app, name="library")
+app.command()(sharing.export)
+app.command("import")(sharing.import_)
+app.add_typer(sharing.app, name="remote")
 app.add_typer(audit.app, name="audit")
 app.add_typer(models.app, name="models")
 app.add_typer(store.app, name="store")

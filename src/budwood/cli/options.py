@@ -34,7 +34,7 @@ _MODEL_HELP = (
 
 
 @dataclass(frozen=True)
-class ModelFlags:
+class EngineFlags:
     model: Annotated[str | None, Option("--model", "-m", help=_MODEL_HELP)] = None
     threads: Annotated[int | None, Option(help="Default: all cores.")] = None
     context: Annotated[
@@ -57,6 +57,28 @@ class ModelFlags:
 
     def open(self) -> Budwood:
         return Budwood(**self.given(), on_progress=bars)
+
+
+@dataclass(frozen=True)
+class ModelFlags(EngineFlags):
+    remote: Annotated[
+        str | None,
+        Option(metavar="URL", help="Read and deposit blocks there too. Default: BUDWOOD_REMOTE."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ClusterFlags(ModelFlags):
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")
+    ] = None
+
+    def open(self) -> Budwood:
+        if self.ray is None:
+            return super().open()
+        from budwood.cluster.clustered import Clustered
+
+        return Clustered(self.ray, **dataclasses.replace(self, ray=None).given(), on_progress=bars)
 
 
 @dataclass(frozen=True)

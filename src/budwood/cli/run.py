@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from budwood import Answer, BudwoodError, Chat, InputError, Stream, Warmed
+from budwood.api import read_files
 from budwood.cli.options import (
     Json,
     ModelFlags,
@@ -42,10 +43,13 @@ def run(
     options.update(prefix.options())  # type: ignore[typeddict-item]
     options["stop"] = stop or ()
     with receipting.open() as receipts, model.open() as budwood:
+        # Read once, so that a receipt holds what the model saw.
+        files = read_files(options.pop("files"))
+        options["texts"] = files
 
         def record(asked: str, answer: Answer) -> None:
             if receipts:
-                receipts.add(asked, answer, vars(sampling))
+                receipts.add(asked, answer, options)
 
         if prompt is None and sys.stdin and sys.stdin.isatty():
             chat = budwood.chat(**options)
@@ -55,7 +59,7 @@ def run(
         piped = piped_texts()
         if prompt is None and piped:
             prompt = piped.pop() if prefix.raw else piped.pop().strip("\n")
-        options["texts"] = piped
+        options["texts"] = [*files, *piped]
         if prefix.skill == AUTO:
             skill = budwood.skills(prefix.collection).route(prompt or "")
             options["skill"] = skill.name if skill else None

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from budwood import Budwood
-from budwood.cli.options import ModelFlags, with_groups
+from budwood import Budwood, InputError
+from budwood.cli.options import ClusterFlags, with_groups
 from budwood.cli.output import bars, note
 from budwood.extras import needing_extra
 from budwood.server import settings
@@ -42,7 +42,10 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, Option(help="A site whose pages may use the API. May be repeated.")
     ] = None,
-    model: ModelFlags,
+    replicas: Annotated[
+        int | None, Option(min=1, help="With --ray: how many copies of the model. Default: 1.")
+    ] = None,
+    model: ClusterFlags,
 ) -> None:
     """Answer OpenAI's and Anthropic's APIs, and show a web page."""
     chosen = ServerSettings(
@@ -54,11 +57,13 @@ def serve(
         tuple(name.lower() for name in allow_host or ()),
         tuple(allow_origin or ()),
     )
+    if replicas and not model.ray:
+        raise InputError("--replicas needs --ray ADDRESS.")
     with needing_extra("server", "The server"):
         from budwood.server.serving import Server
 
     def open_model(name: str | None) -> Budwood:
-        other = replace(model, model=name, adapter=None, adapter_scale=None)
+        other = replace(model, model=name, adapter=None, adapter_scale=None, ray=None)
         return Budwood(**other.given())
 
     def ready() -> None:
@@ -70,4 +75,10 @@ def serve(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server takes it over
     with model.open() as default:
         server = Server(default, open_model, chosen)
-        server.serve_until_stopped(ready)
+        if not model.ray:
+            server.serve_until_stopped(ready)
+            return
+        from budwood.cluster.replicas import deployed
+
+        with deployed(default, replicas or 1, chosen) as cluster:
+            server.serve_until_stopped(ready, cluster.answer)

@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from budwood import BadRow, InputError, Learned, Progress, Solution, Task, read_tasks
-from budwood.cli.options import Collection, EffortFlags, Json, ModelFlags, ReceiptFlags, with_groups
+from budwood.cli.options import (
+    ClusterFlags,
+    Collection,
+    EffortFlags,
+    Json,
+    ModelFlags,
+    ReceiptFlags,
+    with_groups,
+)
 from budwood.cli.output import bars, note, one_line, print_json, savings
 from budwood.cli.run import piped_texts
 from budwood.graft.request import PromptTooLongError
@@ -30,7 +38,7 @@ def learn(
     budget: Annotated[int, Option(help="The most tokens to generate for a task.")] = DEFAULT_BUDGET,
     retry: Annotated[bool, Option("--retry", help="Try what failed in an earlier run.")] = False,
     collection: Collection = "default",
-    model: ModelFlags,
+    model: ClusterFlags,
     effort: EffortFlags,
     json: Json = False,
 ) -> None:

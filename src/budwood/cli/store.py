@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from budwood import Budwood, BudwoodError, GcReport
-from budwood.cli.options import Json, ModelFlags, with_groups
+from budwood.cli.options import EngineFlags, Json, with_groups
 from budwood.cli.output import bars, note, print_json, print_table
 from budwood.cli.run import show_warmed
 from budwood.sizes import format_size
@@ -79,7 +79,7 @@ def unpin(name: str, json: Json = False) -> None:
 
 @app.command()
 @with_groups
-def rewarm(model: ModelFlags, json: Json = False) -> None:
+def rewarm(model: EngineFlags, json: Json = False) -> None:
     """Build the pins' blocks again after an upgrade. Each keeps the options not given here."""
     with Budwood(on_progress=bars) as budwood:
         results = budwood.rewarm(**model.given())

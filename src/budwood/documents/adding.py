@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from budwood.documents.archive import Archive, Change
+from budwood.documents.archive import FROM_ELSEWHERE, Archive, Change
 from budwood.documents.pages import Page, pages_of
 from budwood.documents.readers import read_document
 from budwood.errors import InputError
@@ -88,6 +88,8 @@ def add(
 
     named, elsewhere = set(paths), []
     for file in filter(_is_gone, (Path(document.path) for document in archive.documents())):
+        if archive.stamp(str(file)) == FROM_ELSEWHERE:
+            continue
         if named.intersection(with_parents(file)):
             put(str(file), "", [])
             report.removed += 1
@@ -124,6 +126,8 @@ def with_parents(path: Path) -> tuple[Path, ...]:
 
 
 def warn_if_outdated(archive: Archive, path: str) -> None:
+    if archive.stamp(path) == FROM_ELSEWHERE:
+        return
     if _is_gone(Path(path)):
         _log.warning("%s is gone, but its text is kept. `budwood docs rm` drops it.", path)
         return

@@ -1,5 +1,6 @@
 """One collection's documents, pages and skills, in SQLite. They are never evicted."""
 
+import copy
 import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,9 @@ from budwood.documents.pages import Page
 from budwood.search.keywords import Hit, KeywordIndex
 from budwood.store import Home
 from budwood.store.home import check_name
+
+FROM_ELSEWHERE = "elsewhere"
+"""The stamp of a document whose path is another machine's."""
 
 _SCHEMA = (
     "CREATE TABLE collections (id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL)",
@@ -69,22 +73,44 @@ class Change:
 class Archive:
     def __init__(self, home: Home, collection: str) -> None:
         self.collection = check_name("collection", collection)
-        self._data = home.user_data("documents", _SCHEMA)
+        self.data = home.user_data("documents", _SCHEMA)
+
+    def in_collection(self, collection: str) -> "Archive":
+        """Through the same connection."""
+        view = copy.copy(self)
+        view.collection = check_name("collection", collection)
+        return view
+
+    def collections(self) -> list[str]:
+        with self.data.reading() as data:
+            return [name for (name,) in data.execute("SELECT name FROM collections")]
+
+    def pages(self, path: str) -> list[Page]:
+        query = f"""SELECT text, location, heading FROM pages WHERE document =
+            (SELECT id FROM documents WHERE {_OURS} AND path = ?) ORDER BY position"""
+        with self.data.reading() as data:
+            return [Page(*row) for row in data.execute(query, (self.collection, path))]
+
+    def skill(self, name: str) -> Skill | None:
+        query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} AND name = ?"
+        with self.data.reading() as data:
+            row = data.execute(query, (self.collection, name)).fetchone()
+        return Skill(*row) if row else None
 
     def documents(self) -> list[Document]:
         query = f"SELECT path, pages, characters FROM documents WHERE {_OURS} ORDER BY path"
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             return [Document(*row) for row in data.execute(query, (self.collection,))]
 
     def stamp(self, path: str) -> str | None:
         query = f"SELECT stamp FROM documents WHERE {_OURS} AND path = ?"
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             row = data.execute(query, (self.collection, path)).fetchone()
         return str(row[0]) if row else None
 
     def put(self, path: str, stamp: str, pages: list[Page]) -> Change:
         """Make the document these pages, touching only those that differ. No pages removes it."""
-        with self._data.changing() as data:
+        with self.data.changing() as data:
             number = self._number(data)
             index = KeywordIndex(data, number)
             ((document,),) = data.execute(
@@ -99,7 +125,7 @@ class Archive:
                 old.setdefault((digest, heading), []).append(row)
             new_pages = 0
             for position, page in enumerate(pages):
-                digest = _digest(page.text)
+                digest = text_digest(page.text)
                 if same := old.get((digest, page.heading)):
                     query = "UPDATE pages SET position = ?, location = ? WHERE id = ?"
                     data.execute(query, (position, page.location, same.pop()))
@@ -119,7 +145,7 @@ class Archive:
             return Change(new_pages, len(gone), _release(data, (digest for _, digest in gone)))
 
     def compact(self) -> None:
-        with self._data.changing() as data:
+        with self.data.changing() as data:
             KeywordIndex(data, self._number(data)).compact()
 
     def page_texts(self) -> Iterator[str]:
@@ -128,7 +154,7 @@ class Archive:
             WHERE {_OURS} AND pages.id > ? ORDER BY pages.id LIMIT {_PAGES_AT_A_TIME}"""
         last = 0
         while True:
-            with self._data.reading() as data:
+            with self.data.reading() as data:
                 rows = data.execute(query, (self.collection, last)).fetchall()
             if not rows:
                 return
@@ -139,39 +165,47 @@ class Archive:
         counting = f"SELECT collection, total(pages) FROM documents WHERE {_OURS}"
         fetching = """SELECT path, location, text FROM pages
             JOIN documents ON documents.id = document WHERE pages.id = ?"""
-        with self._data.snapshot() as data:
+        with self.data.snapshot() as data:
             number, total = data.execute(counting, (self.collection,)).fetchone()
             hits = KeywordIndex(data, number).search(query, int(total)) if total else []
             return [(hit, Source(*data.execute(fetching, (hit.row,)).fetchone())) for hit in hits]
 
     def skills(self) -> list[Skill]:
         query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             return [Skill(*row) for row in data.execute(query, (self.collection,))]
 
     def put_skill(self, name: str, skill: Skill | None) -> list[bytes]:
         """Replace or remove a skill. Returns the keys of blocks that are no longer needed."""
-        with self._data.changing() as data:
+        with self.data.changing() as data:
             number = self._number(data)
             query = "DELETE FROM skills WHERE collection = ? AND name = ? RETURNING digest"
             gone = [digest for (digest,) in data.execute(query, (number, name)).fetchall()]
             if skill:
-                row = (number, name, skill.description, skill.path, skill.text, _digest(skill.text))
+                row = (
+                    number,
+                    name,
+                    skill.description,
+                    skill.path,
+                    skill.text,
+                    text_digest(skill.text),
+                )
                 data.execute("INSERT INTO skills VALUES (?, ?, ?, ?, ?, ?)", row)
             return _release(data, gone)
 
+    def blocks(self, text: str) -> list[bytes]:
+        with self.data.reading() as data:
+            query = "SELECT key FROM text_blocks WHERE digest = ?"
+            return [key for (key,) in data.execute(query, (text_digest(text),))]
+
     def note_blocks(self, text: str, keys: list[bytes]) -> None:
-        digest = _digest(text)
-        with self._data.reading() as data:
-            rows = data.execute("SELECT key FROM text_blocks WHERE digest = ?", (digest,))
-            unknown = set(keys) - {key for (key,) in rows}
-        if unknown:
-            with self._data.changing() as data:
-                query = "INSERT OR IGNORE INTO text_blocks VALUES (?, ?)"
+        if unknown := set(keys) - set(self.blocks(text)):
+            with self.data.changing() as data:
+                query, digest = "INSERT OR IGNORE INTO text_blocks VALUES (?, ?)", text_digest(text)
                 data.executemany(query, ((digest, key) for key in unknown))
 
     def close(self) -> None:
-        self._data.close()
+        self.data.close()
 
     def _number(self, data: sqlite3.Connection) -> int:
         query = "INSERT OR IGNORE INTO collections VALUES (NULL, ?) RETURNING id"
@@ -191,5 +225,5 @@ def _release(data: sqlite3.Connection, digests: Iterable[bytes]) -> list[bytes]:
     return [key for key in keys if not data.execute(needed, (key,)).fetchone()]
 
 
-def _digest(text: str) -> bytes:
+def text_digest(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()

@@ -40,9 +40,8 @@ class Skills:
         return self._archive.skills()
 
     def get(self, name: str) -> Skill:
-        for skill in self.list():
-            if skill.name == name:
-                return skill
+        if name.isprintable() and (skill := self._archive.skill(name)):
+            return skill
         raise InputError(f"There is no skill {name!r}. `budwood skills list` shows the names.")
 
     def remove(self, name: str) -> Skill:

@@ -15,6 +15,7 @@ __all__ = [
     "KVType",
     "Vocabulary",
     "hardware",
+    "installation",
     "load_engine",
 ]
 
@@ -30,3 +31,12 @@ def hardware() -> Hardware:
     from budwood.engine import native
 
     return native.hardware()
+
+
+def installation(cache: Path) -> dict[str, str]:
+    """The parts of a fingerprint that no choice of model or option changes."""
+    from budwood.engine.digests import DigestCache
+    from budwood.engine.fingerprint import describe_setup
+
+    parts = describe_setup([], bool(hardware().gpus), DigestCache(cache))
+    return {name: parts[name] for name in ("engine version", "engine build", "system", "device")}

@@ -24,4 +24,6 @@ class Caller:
     cancel: Event | None = None
     wait_turn: Callable[[], None] = lambda: None
     """Called before each use of the model, and never for work that needs none."""
+    has_enough: Callable[[], bool] = lambda: False
+    """Asked after each piece of a reply, which it can end."""
     on_prompt: Callable[[list[Span]], None] | None = None

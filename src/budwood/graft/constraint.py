@@ -82,10 +82,10 @@ def constraint_for(
 ) -> Constraint:
     if calls is None:
         schema = json.loads(sampling.schema or "{}")
-        return Constraint(tokenizer, f"start: {_json_rule(schema, lenient=False)}")
+        return Constraint(tokenizer, f"start: {_json_rule(schema, lenient=not sampling.strict)}")
     tools = [tool for tool in prompt.tools if tool.name in prompt.must_call] or prompt.tools
     trigger = "" if prompt.must_call else calls.opening or _NAME_KEY
-    head = "" if trigger == _NAME_KEY else f"/\\s?/ {json.dumps(_NAME_KEY)}"
+    head = "" if trigger == _NAME_KEY else f"/\\n?/ {json.dumps(_NAME_KEY)}"
     rules = [f"start: {head} ({' | '.join(f'call{n}' for n in range(len(tools)))})"]
     for number, tool in enumerate(tools):
         between = json.dumps(f' {json.dumps(tool.name)}, "{calls.arguments_key}": ')
@@ -127,4 +127,5 @@ def _closed(schema: Any) -> Any:
 def _check(matcher: Any) -> None:
     if matcher.is_error():
         reason = " ".join(matcher.get_error().partition("\n")[0].split())[:300]
+        reason = reason.partition(". Enable")[0]
         raise InputError(f"The schema cannot be kept to ({reason}). Simplify it.")

@@ -111,6 +111,8 @@ class Grafter:
                 if text:
                     texts.append(text)
                     yield text
+                    if caller.has_enough():
+                        finish_reason = "stop"
         finally:
             # After the reply, as it may have to wait for another process.
             self._store.record_hits(prefilled.grafted)
@@ -165,6 +167,8 @@ class Grafter:
             raise InputError(f"logit_bias takes this model's token ids, from 0 to {size - 1}.")
         if not (sampling.schema or prompt.must_call or any(tool.strict for tool in prompt.tools)):
             return None
+        if sampling.schema and prompt.reply_start:
+            raise InputError("A reply that has begun cannot keep a schema. End with a user's turn.")
         if sampling.schema and prompt.tools:
             raise InputError("A reply that is held to a schema cannot call tools. Send only one.")
         from budwood.graft.constraint import constraint_for, grammar_tokenizer
@@ -197,7 +201,9 @@ class Grafter:
             raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")
         tokenized = self._build(self._tenant, prompt)
         if len(tokenized.tokens) > context:
-            raise PromptTooLongError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
+            error = PromptTooLongError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
+            error.tokens = len(tokenized.tokens)
+            raise error
         if not tokenized.tokens:
             raise InputError("The prompt is empty. Give some text.")
         return tokenized

@@ -83,6 +83,12 @@ class Splitter:
             # Without a tag, only a tool's name tells a call from an answer in JSON.
             if calls and (opening or all(call.name in self._names for call in calls)):
                 yield from calls
+            elif closing and closing in self._held:
+                # Whole calls may follow a broken one.
+                broken, _, self._held = self._held.partition(closing)
+                self._step = self._in_text
+                yield Text(opening + broken + closing)
+                return
             else:
                 yield Text(opening + self._held)
             self._held = ""

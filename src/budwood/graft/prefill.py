@@ -7,6 +7,7 @@ from threading import Event
 from budwood.engine import CancelledError, Engine, Fingerprint
 from budwood.progress import OnProgress, Progress
 from budwood.store import Absent, BlockStore, Link
+from budwood.store.shelf import Keep
 
 _TASK = "Reading"
 _WORDS_SHOWN = 8
@@ -42,10 +43,14 @@ def prefill(
     keys = {link.key for link in links}
     grafted, stored_tokens, miss = [], 0, None
     depositing = True
+
+    def spare(key: bytes) -> bool:
+        return key in keys or key in keep
+
     for link in links:
         if cancel and cancel.is_set():
             raise CancelledError("The request was cancelled.")
-        absent = _graft(engine, store, link) if store else None
+        absent = _graft(engine, store, link, fingerprint, spare) if store else None
         if store and not absent:
             grafted.append(link)
             stored_tokens += len(link.tokens)
@@ -56,19 +61,18 @@ def prefill(
         engine.read(link.tokens, cancel)
         if store and depositing:
             end = link.start + len(link.tokens)
-            depositing = store.put(
-                link,
-                engine.save(link.start, end),
-                fingerprint.parts,
-                lambda key: key in keys or key in keep,
-            )
+            depositing = store.put(link, engine.save(link.start, end), fingerprint.parts, spare)
             stored_tokens += len(link.tokens) * depositing
     on_progress(Progress(_TASK, total, total, "tokens"))
     return Prefilled(grafted, stored_tokens, miss)
 
 
-def _graft(engine: Engine, store: BlockStore, link: Link) -> Absent | None:
+def _graft(
+    engine: Engine, store: BlockStore, link: Link, fingerprint: Fingerprint, keep: Keep
+) -> Absent | None:
     state = store.get(link)
+    if isinstance(state, Absent):
+        state = store.fetch(link, fingerprint.parts, keep) or state
     if isinstance(state, Absent):
         return state
     if engine.restore(state, len(link.tokens)):

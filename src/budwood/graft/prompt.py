@@ -12,10 +12,13 @@ from typing import Any
 from budwood.engine import Vocabulary
 from budwood.errors import InputError
 from budwood.graft.request import Message, Prompt
-from budwood.graft.tools import ToolFormat, tool_format
+from budwood.graft.tools import GEMMA, ToolFormat, tool_format
 from budwood.models.template import ChatTemplate, unused_mark
 
 _WINDOW, _LONGEST_TAG = 4096, 256
+# SmolLM3's template obeys and deletes these wherever they stand, as in src/thinking.py.
+_SWITCH = "(?:think|no_think|system_override)"
+_SWITCH_INSIDE_A_WORD = re.compile(rf"(?<=\S)/(?={_SWITCH})|/(?={_SWITCH}\S)")
 _ESCAPED_MARK = re.compile(r"(?i)\\{1,4}u(fdd[01])")
 
 
@@ -132,6 +135,9 @@ class PromptBuilder:
                 tagged = (f"{style.opening}\n{call}\n{style.closing}" for call in written)
                 yield marked | {"content": "\n".join(filter(None, (content, *tagged)))}
                 continue
+            if style is GEMMA:
+                # Its template would put the text after the results, and end the turn there.
+                marked["content"] = ""
             listed = [{"type": "function", "function": call} for call in calls]
             # Llama 3 has room for one call in a message.
             for group in [listed] if style.opening else [[call] for call in listed]:
@@ -142,6 +148,8 @@ class PromptBuilder:
         markup = "" if message.role == "assistant" else self._template().source
         files = (self._as_text(file.strip("\n"), split, markup) for file in message.files)
         content = self._as_text(message.content, split, markup)
+        if message.role == "system" and "/no_think" in markup:
+            content = _SWITCH_INSIDE_A_WORD.sub("/" + split, content)
         if words := content.rstrip():
             # Before the trailing space, which many templates trim.
             content = words + end + content[len(words) :]

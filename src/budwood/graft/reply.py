@@ -32,4 +32,5 @@ class ReplyText:
 
     def finish(self) -> str:
         """What was held back. A character that the token limit cut in half is dropped."""
-        return self._held
+        held, self._held = self._held, ""
+        return held

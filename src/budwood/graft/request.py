@@ -21,6 +21,8 @@ MAX_STOP_LENGTH = 1000
 class PromptTooLongError(InputError):
     """The prompt does not fit the context."""
 
+    tokens: int | None = None
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -110,6 +112,8 @@ class Sampling:
     logit_bias: tuple[tuple[int, float], ...] = ()
     schema: str | None = None
     """A JSON schema, as text, that the reply is held to."""
+    strict: bool = True
+    """Whether a keyword of it that cannot be enforced is refused, or passed over."""
 
     def __post_init__(self) -> None:
         if self.max_tokens < 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from budwood.engine.protocol import Logits
 from budwood.graft.chat import before_question
 from budwood.graft.parts import Part, Splitter, Text, Thinking
+from budwood.graft.reply import ReplyText
 from budwood.graft.request import Answer, Message, Prompt, Sampling, ToolCall
 from budwood.graft.runner import Runner
 
@@ -39,25 +40,42 @@ def respond(
         prompt = replace(prompt, think=False)
     grafter, parts = runner.load(), list[Part]()
     vocabulary, calls = grafter.engine.vocabulary, grafter.builder.tool_format(prompt)
-    if request.one_call and calls and calls.closing:
-        sampling = replace(sampling, stop=(*sampling.stop, calls.closing))
+    # A stop string is meant for the answer, so it must not end the thinking.
+    after_thinking = ReplyText(sampling.stop if prompt.think else ())
+    sampling = replace(sampling, stop=()) if prompt.think else sampling
     ending = "" if prompt.raw else b"".join(runner.tokenize(prompt).pieces[-16:]).decode("latin-1")
     splitter = Splitter(ending, calls, [tool.name for tool in prompt.tools])
 
+    def has_enough() -> bool:
+        has_its_call = request.one_call and parts and isinstance(parts[-1], ToolCall)
+        return bool(has_its_call or after_thinking.stopped_by)
+
+    def send(part: Part) -> None:
+        if isinstance(part, ToolCall) or part.text:
+            parts.append(part)
+            on_part(part)
+
     def on_text(text: str, *, last: bool = False) -> None:
-        for part in [Text(text)] * bool(text) if prompt.raw else splitter.add(text, last=last):
-            if not (request.one_call and any(isinstance(p, ToolCall) for p in parts)):
-                parts.append(part)
-                on_part(part)
+        for part in [Text(text)] if prompt.raw else splitter.add(text, last=last):
+            if has_enough():
+                return
+            if isinstance(part, Text):
+                send(Text(after_thinking.add(part.text.encode())))
+            else:
+                send(Text(after_thinking.finish()))
+                send(part)
 
     def on_token(logits: Logits, token: int) -> None:
         if request.logprobs is not None and not vocabulary.ends_reply(token):
             on_part(_logprob(logits, token, request.logprobs, vocabulary.piece))
 
-    answer = runner.answer(
+    answer = runner.until(has_enough).answer(
         prompt, sampling, fresh=request.fresh, on_token=on_token, on_text=on_text
     )
     on_text("", last=True)
+    send(Text(after_thinking.finish()))
+    if after_thinking.stopped_by:
+        answer = replace(answer, finish_reason="stop", stop=after_thinking.stopped_by)
     return answer, _following(prompt, parts)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Generator, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from budwood.engine import CancelledError, EngineSettings
+from budwood.engine import CancelledError, Engine, EngineSettings
 from budwood.engine.protocol import OnToken
 from budwood.errors import BudwoodError
 from budwood.graft.caller import Caller
@@ -72,6 +72,9 @@ class Runner:
         view = copy.copy(self)
         view._caller = caller
         return view
+
+    def until(self, has_enough: Callable[[], bool]) -> "Runner":
+        return self.for_caller(replace(self._caller, has_enough=has_enough))
 
     @property
     def loaded(self) -> bool:
@@ -172,6 +175,19 @@ class Runner:
         with self._turn() as grafter:
             links = grafter.prefix(prompt)
             return links, [link for link in links if not self._seat.store.holds(link)]
+
+    def fetch(self, prompt: Prompt) -> None:
+        """Bring from the store's remote what answering `prompt` has deposited there."""
+        with self._turn() as grafter:
+            store, links = self._seat.store, grafter.links(prompt)[:-1]
+            for link in (link for link in links if not store.holds(link)):
+                store.fetch(link, grafter.fingerprint.parts, link.parent.__eq__)
+
+    @contextlib.contextmanager
+    def engine(self) -> Iterator[Engine]:
+        """For work that is no request. Others wait meanwhile."""
+        with self._turn(uses_store=False) as grafter:
+            yield grafter.engine
 
     def state_bytes(self, tokens: int, blocks: int) -> int:
         with self._turn(uses_store=False) as grafter:

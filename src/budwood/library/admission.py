@@ -7,6 +7,7 @@ from budwood.library.catalog import Catalog
 from budwood.library.entry import Entry, Learned
 from budwood.library.tasks import Task
 from budwood.library.verify import Verdict, Verifier
+from budwood.library.wording import shape_of
 from budwood.library.writers import LocalWriter
 
 
@@ -55,6 +56,14 @@ class Admission:
         if entry.answer is None:
             return task.answer is None and self.verifier is None
         return self.verifier is None or self.verifier(task.problem, entry.answer)
+
+
+def contradicted_by(correction: Task, catalog: Catalog) -> list[Entry]:
+    # $1,200 and $1200 are two problems to recall, but one to correct.
+    shape, answer = shape_of(correction.problem), correction.answer or ""
+    alike = catalog.with_shape(shape.key, -1) + catalog.corrections(shape.key)
+    standing = [entry for entry in alike if shape_of(entry.problem) == shape]
+    return [entry for entry in standing if not (entry.answer and agree(entry.answer, answer))]
 
 
 def agree(one: str, other: str) -> bool:

@@ -1,6 +1,7 @@
 """The entries of one collection, in SQLite. They are the user's data, and are never evicted."""
 
 import contextlib
+import copy
 import datetime
 import json
 from collections.abc import Iterator
@@ -41,12 +42,26 @@ _SELECT = """SELECT id, problem, answer, program, tests, setup, evidence, author
 _EXAMPLES = "shape = ? AND superseded = 0 AND (program IS NULL) = 0"
 
 
+def id_of(entry: Entry) -> str:
+    key = problem_key(entry.problem)
+    return digest([key, entry.answer, entry.program, entry.tests, entry.setup])[:16]
+
+
 class Catalog:
     def __init__(self, home: Home, collection: str) -> None:
         self.collection = check_name("collection", collection)
         self._home = home
-        self._data = home.user_data("library", _SCHEMA)
-        self.changing = self._data.changing
+        self.data = home.user_data("library", _SCHEMA)
+        self.changing = self.data.changing
+
+    def in_collection(self, collection: str) -> "Catalog":
+        """Through the same connection."""
+        view = copy.copy(self)
+        view.collection = check_name("collection", collection)
+        return view
+
+    def get(self, id: str) -> Entry | None:
+        return next(iter(self._entries("id = ?", id)), None)
 
     def all(self) -> list[Entry]:
         return self._entries("1 ORDER BY number")
@@ -76,29 +91,26 @@ class Catalog:
         return self._entries("shape = ? AND superseded = 0 AND (program IS NULL) = 1", shape)
 
     def shapes_like(self, problem: str, count: int) -> list[str]:
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             rows = shortlist.best(data, self.collection, problem, count)
             query = "SELECT shape FROM shapes WHERE number = ?"
             return [shape for row in rows for (shape,) in data.execute(query, (row,))]
 
     def collections(self) -> dict[str, int]:
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             return dict(data.execute("SELECT collection, count(*) FROM entries GROUP BY 1"))
 
     def state(self) -> str:
         """Changes whenever the entries do."""
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             query = "SELECT id, superseded FROM entries WHERE collection = ? ORDER BY number"
             return digest(data.execute(query, (self.collection,)).fetchall())
 
     def add(self, entry: Entry) -> Entry:
         """Gives it its id and date. Adding the same again changes nothing, but makes it stand."""
         key, shape = problem_key(entry.problem), shape_of(entry.problem).key
-        entry = replace(
-            entry,
-            id=digest([key, entry.answer, entry.program, entry.tests, entry.setup])[:16],
-            created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        )
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        entry = replace(entry, id=id_of(entry), created=entry.created or now)
         row = [json.dumps(v) if isinstance(v, tuple) else v for v in astuple(entry)]
         with self.changing() as data:
             data.execute(
@@ -134,7 +146,7 @@ class Catalog:
                 data.executemany("INSERT OR IGNORE INTO entry_blocks VALUES (?, ?, ?)", rows)
 
     def blocks(self, entry: Entry) -> list[bytes]:
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             query = "SELECT key FROM entry_blocks WHERE collection = ? AND id = ?"
             return [key for (key,) in data.execute(query, (self.collection, entry.id))]
 
@@ -145,7 +157,7 @@ class Catalog:
             data.execute("REPLACE INTO remembered VALUES (?, ?)", row)
 
     def recollect(self, key: object) -> Any:
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             query = "SELECT value FROM remembered WHERE key = ?"
             row = data.execute(query, (digest([self.collection, key]),)).fetchone()
         return json.loads(row[0]) if row else None
@@ -154,17 +166,17 @@ class Catalog:
     def frozen(self) -> Iterator["Catalog"]:
         """A view that no change by any process reaches."""
         with contextlib.closing(Catalog(self._home, self.collection)) as view:
-            with view._data.reading() as data:
+            with view.data.reading() as data:
                 data.execute("PRAGMA query_only = ON")
                 data.execute("BEGIN")
                 data.execute("SELECT 1 FROM entries LIMIT 1").fetchall()
             yield view
 
     def close(self) -> None:
-        self._data.close()
+        self.data.close()
 
     def _entries(self, where: str, *values: object) -> list[Entry]:
-        with self._data.reading() as data:
+        with self.data.reading() as data:
             rows = data.execute(f"{_SELECT} AND {where}", (self.collection, *values)).fetchall()
         stored = (Entry(*row) for row in rows)
         return [

@@ -11,7 +11,7 @@ from budwood.errors import InputError
 from budwood.graft.request import Sampling
 from budwood.graft.runner import Runner
 from budwood.library import solver
-from budwood.library.admission import Admission, agree
+from budwood.library.admission import Admission, contradicted_by
 from budwood.library.catalog import Catalog
 from budwood.library.entry import Entry, Learned, Solution
 from budwood.library.evaluation.arms import ARMS
@@ -22,7 +22,6 @@ from budwood.library.remote import RemoteModel
 from budwood.library.solver import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES, Effort, Question
 from budwood.library.tasks import BadRow, Task, read_tasks
 from budwood.library.verify import Verdict, Verifier
-from budwood.library.wording import shape_of
 from budwood.library.writers import LocalWriter, RemoteWriter, Writer
 from budwood.progress import OnProgress, Progress
 
@@ -67,7 +66,7 @@ class Library:
         **options: Unpack[EffortOptions],
     ) -> list[Learned]:
         """Verify and deposit a program for each task. Each entry is durable before `on_result`."""
-        rows, effort, results = _rows(tasks), _effort(options), []
+        rows, effort, results = rows_of(tasks), _effort(options), []
         with self._teacher(teacher, teacher_model, options) as teaching:
             for done, row in enumerate(rows):
                 self._on_progress(Progress("Learning", done, len(rows), "items"))
@@ -135,7 +134,7 @@ class Library:
         **options: Unpack[EffortOptions],
     ) -> Evaluation:
         """Compare the arms on the same tasks. Nothing is added to the library."""
-        rows = _rows(tasks)
+        rows = rows_of(tasks)
         if bad := next((row for row in rows if isinstance(row, BadRow)), None):
             raise InputError(f"The task on line {bad.line} cannot be used: {bad.reason}")
         return evaluate(
@@ -172,11 +171,7 @@ class Library:
         evidence = "corrected by the user"
         correction = Entry("", task.problem, task.answer, None, (), "", evidence, "user", 0, "")
         with self._catalog.changing():
-            # $1,200 and $1200 are two problems to recall, but one to correct.
-            shape = shape_of(task.problem)
-            alike = self._catalog.with_shape(shape.key, -1) + self._catalog.corrections(shape.key)
-            standing = [entry for entry in alike if shape_of(entry.problem) == shape]
-            wrong = [e for e in standing if not (e.answer and agree(e.answer, task.answer))]
+            wrong = contradicted_by(task, self._catalog)
             # Blocks first: a crash then leaves an entry without blocks, which only costs time.
             self._runner.remove_blocks([k for entry in wrong for k in self._catalog.blocks(entry)])
             for entry in wrong:
@@ -188,8 +183,7 @@ class Library:
         return self._catalog.collections()
 
     def _writer(self, runner: Runner, options: EffortOptions) -> LocalWriter:
-        fresh, think = options.get("fresh", False), options.get("think", False)
-        return LocalWriter(runner, self._catalog, fresh=fresh, think=think)
+        return LocalWriter.following(options, runner, self._catalog)
 
     @contextlib.contextmanager
     def _teacher(
@@ -206,7 +200,7 @@ class Library:
             yield None
 
 
-def _rows(tasks: Tasks) -> list[Task | BadRow]:
+def rows_of(tasks: Tasks) -> list[Task | BadRow]:
     rows = read_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else list(tasks)
     if not all(isinstance(row, Task | BadRow) for row in rows):
         raise InputError("Give tasks as a file, or as `Task` objects.")

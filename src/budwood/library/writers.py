@@ -3,8 +3,9 @@
 import contextlib
 import hashlib
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 from budwood.engine.protocol import Logits
 from budwood.graft.chat import before_question
@@ -93,6 +94,12 @@ class LocalWriter:
         self._first_token_at = 0.0
         self._load_s = 0.0
 
+    @classmethod
+    def following(cls, options: Mapping[str, object], runner: Runner, catalog: Catalog) -> Self:
+        return cls(
+            runner, catalog, fresh=bool(options.get("fresh")), think=bool(options.get("think"))
+        )
+
     @property
     def name(self) -> str:
         return self._runner.model
@@ -115,6 +122,21 @@ class LocalWriter:
             started = time.perf_counter()
             self._runner.load()
             self._load_s = time.perf_counter() - started
+        prompt, sampling = self.prepare(call)
+        answer = self._runner.answer(prompt, sampling, fresh=self._fresh, on_token=watch)
+        self._answers.append(answer)
+        confidence = float(np.exp(np.mean(log_probabilities)))
+        return Draft(
+            prompt.reply_start + answer.text,
+            answer.finish_reason == "length",
+            answer.usage,
+            confidence,
+            answer.fingerprint,
+            answer.logits_sha256,
+        )
+
+    def prepare(self, call: Call) -> tuple[Prompt, Sampling]:
+        """The request for a call. Its example's blocks are noted."""
         # A model that thinks first must be left to begin its reply by itself.
         start = "" if self._think else call.reply_start
         stop = call.sampling.stop if start else ()
@@ -123,18 +145,7 @@ class LocalWriter:
         prompt = Prompt(call.messages, think=self._think, reply_start=start)
         if call.example and not self._fresh:
             self._note_blocks(call.example, prompt)
-        sampling = replace(call.sampling, stop=stop)
-        answer = self._runner.answer(prompt, sampling, fresh=self._fresh, on_token=watch)
-        self._answers.append(answer)
-        confidence = float(np.exp(np.mean(log_probabilities)))
-        return Draft(
-            start + answer.text,
-            answer.finish_reason == "length",
-            answer.usage,
-            confidence,
-            answer.fingerprint,
-            answer.logits_sha256,
-        )
+        return prompt, replace(call.sampling, stop=stop)
 
     def deposit(self, entry: Entry) -> None:
         """Make an entry's blocks now, if that needs no model to be loaded."""

@@ -7,6 +7,14 @@ from budwood.models.gguf_files import gguf_parts
 from budwood.models.info import ModelInfo
 from budwood.models.inventory import list_models, remove_model
 from budwood.models.names import DEFAULT_MODEL
-from budwood.models.resolver import resolve
+from budwood.models.resolver import is_at_hand, resolve
 
-__all__ = ["DEFAULT_MODEL", "ModelInfo", "gguf_parts", "list_models", "remove_model", "resolve"]
+__all__ = [
+    "DEFAULT_MODEL",
+    "ModelInfo",
+    "gguf_parts",
+    "is_at_hand",
+    "list_models",
+    "remove_model",
+    "resolve",
+]

@@ -1,5 +1,6 @@
 """Deciding what a model's name means. What is already on the machine comes first."""
 
+import os
 from pathlib import Path
 
 from budwood.errors import InputError
@@ -21,6 +22,12 @@ def resolve(name: str, on_progress: OnProgress = ignore_progress) -> Path:
         return _resolve_path(name, on_progress) or _resolve_name(name, on_progress)
 
 
+def is_at_hand(name: str) -> bool:
+    """Whether `resolve` would need no download."""
+    paths = (as_path(source) for source in (name, split_quant(name)[0]))
+    return any(map(os.path.exists, paths)) or _held(name) is not None
+
+
 def _resolve_path(name: str, on_progress: OnProgress) -> Path | None:
     # The whole name comes first, since a file's name may hold a colon.
     for source, quant in ((name, None), split_quant(name)):
@@ -34,12 +41,18 @@ def _resolve_path(name: str, on_progress: OnProgress) -> Path | None:
     return None
 
 
-def _resolve_name(name: str, on_progress: OnProgress) -> Path:
+def _held(name: str) -> Path | None:
     source, quant = split_quant(name)
     if is_hub_id(source) and (held := Shelf.for_repository(source).find(quant)):
         return held
-    if model := ollama.find(name) or lmstudio.find(name):
-        return model.path
+    model = ollama.find(name) or lmstudio.find(name)
+    return model.path if model else None
+
+
+def _resolve_name(name: str, on_progress: OnProgress) -> Path:
+    if held := _held(name):
+        return held
+    source, quant = split_quant(name)
     if looks_like_path(source):
         raise InputError(f"There is no model file or folder at {as_path(source)}. Check the path.")
     if not is_hub_id(source):

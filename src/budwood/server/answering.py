@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from budwood import Answer, InputError
+from budwood import Answer, InputError, Timings, Usage
 from budwood.api import Borrowed
 from budwood.documents.collection import DEFAULT_ANSWER_TOKENS
 from budwood.graft.caller import Span
@@ -42,6 +42,7 @@ class Reply:
     parts: list[Part] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)
     prompt: list[Span] | None = None
+    replica: int | None = None
 
     @property
     def text(self) -> str:
@@ -68,13 +69,21 @@ class Reply:
         """What no API has a field for."""
         fields = dataclasses.asdict(self.answer)
         del fields["text"], fields["finish_reason"]
+        fields |= {} if self.replica is None else {"replica": self.replica}
         return fields | ({} if self.prompt is None else {"prompt": list(map(vars, self.prompt))})
+
+
+Answerer = Callable[[Service, Ask, Ticket, Callable[[Event], None]], Reply]
+
+
+def is_for_knowledge(model: str) -> bool:
+    return model.partition(":")[0] in (LIBRARY, DOCS)
 
 
 def answer(service: Service, ask: Ask, ticket: Ticket, emit: Callable[[Event], None]) -> Reply:
     """Blocks, so it runs on a thread of its own."""
     door, _, collection = ask.model.partition(":")
-    knowing = door in (LIBRARY, DOCS)
+    knowing = is_for_knowledge(ask.model)
     name, lender = service.models.find("" if knowing else ask.model)
     name = ask.model if knowing else name
     emit(Started(name))
@@ -93,11 +102,18 @@ def answer(service: Service, ask: Ask, ticket: Ticket, emit: Callable[[Event], N
     return Reply(name, result, parts, logprobs, next(iter(prompts), []) if ask.explain else None)
 
 
+def count_tokens(service: Service, ask: Ask, ticket: Ticket, _: object) -> Reply:
+    name, lender = service.models.find("" if is_for_knowledge(ask.model) else ask.model)
+    with service.borrow(ticket, lender) as ours:
+        usage = Usage(ours.count_tokens(ask.request.prompt))
+    return Reply(name, Answer("", "stop", usage, None, None, Timings(), None))
+
+
 def _from_knowledge(
     budwood: Borrowed, door: str, collection: str, request: Request, emit: Callable[[Text], None]
 ) -> Answer:
     prompt, asked = request.prompt, request.sampling
-    plain = Sampling(asked.max_tokens, asked.temp, asked.top_p, asked.seed)
+    plain = Sampling(asked.max_tokens, asked.temp, asked.top_p, asked.seed, strict=asked.strict)
     if asked != plain or prompt.tools or prompt.reply_start or request.logprobs is not None:
         raise InputError(
             f"{door} takes a question, a length, a temperature, top_p and a seed. "

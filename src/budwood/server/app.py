@@ -12,7 +12,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
 import budwood
-from budwood.server.answering import DOCS, LIBRARY, Ask, answer
+from budwood.server.answering import DOCS, LIBRARY, Answerer, Ask, count_tokens, is_for_knowledge
 from budwood.server.apis import anthropic, chat, completions, responses
 from budwood.server.exchange import Exchange, Writer
 from budwood.server.guard import Guard, speaks_anthropic
@@ -28,10 +28,12 @@ _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/cs
 _MEDIA_TYPES[".svg"] = "image/svg+xml"
 
 
-def create_app(service: Service, settings: ServerSettings, tenants: Tenants) -> FastAPI:
+def create_app(
+    service: Service, settings: ServerSettings, tenants: Tenants, answer: Answerer
+) -> FastAPI:
     # FastAPI's own pages for the API would load scripts from elsewhere.
     app = FastAPI(title="Budwood", version=budwood.__version__, docs_url=None, redoc_url=None)
-    _add_answering(app, service)
+    _add_answering(app, service, answer)
     _add_models(app, service)
     _add_upkeep(app, service)
     app.include_router(knowledge_routes(service))
@@ -49,7 +51,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return as_refusal(error).response(anthropic=speaks_anthropic(request.scope))
 
 
-def _add_answering(app: FastAPI, service: Service) -> None:
+def _add_answering(app: FastAPI, service: Service, answer: Answerer) -> None:
     def exchange(ask: Ask, writer: Writer, stream: bool) -> Response:
         return Exchange(service, partial(answer, service, ask), writer, stream=stream)
 
@@ -74,12 +76,9 @@ def _add_answering(app: FastAPI, service: Service) -> None:
         return exchange(body.ask(), anthropic.MessagesWriter(), body.stream)
 
     @app.post("/v1/messages/count_tokens")
-    def count_tokens(request: Request, body: anthropic.MessagesBody) -> dict[str, int]:
-        ask = body.ask()
-        with service.borrow(
-            Ticket(request.state.tenant), service.models.find(ask.model)[1]
-        ) as ours:
-            return {"input_tokens": ours.count_tokens(ask.request.prompt)}
+    async def count_message_tokens(body: anthropic.MessagesBody) -> Response:
+        work = partial(count_tokens, service, body.ask())
+        return Exchange(service, work, anthropic.CountWriter(), stream=False)
 
 
 def _add_models(app: FastAPI, service: Service) -> None:
@@ -96,7 +95,7 @@ def _add_models(app: FastAPI, service: Service) -> None:
 
     @app.get("/v1/models/{id:path}")
     def show_model(id: str) -> dict[str, Any]:
-        return described(id if id in (LIBRARY, DOCS) else service.models.find(id)[0])
+        return described(id if is_for_knowledge(id) else service.models.find(id)[0])
 
 
 def _add_upkeep(app: FastAPI, service: Service) -> None:

@@ -44,8 +44,10 @@ class Service:
             if self.turns.take(ticket):
                 self.models.unload(but=model)
 
-        caller = Caller(ticket.tenant, on_progress, ticket.cancelled, wait_turn, on_prompt)
-        with self._holding(ticket), Borrowed(model, caller) as borrowed:
+        caller = Caller(
+            ticket.tenant, on_progress, ticket.cancelled, wait_turn, on_prompt=on_prompt
+        )
+        with self.holding(ticket), Borrowed(model, caller) as borrowed:
             yield borrowed
 
     def stop(self) -> None:
@@ -63,7 +65,8 @@ class Service:
             self.models.unload()
 
     @contextlib.contextmanager
-    def _holding(self, ticket: Ticket) -> Iterator[None]:
+    def holding(self, ticket: Ticket) -> Iterator[None]:
+        """Work that a stop cancels, and waits for."""
         with self._changed:
             if self._stopping.is_set():
                 raise CancelledError("The server is stopping.")
@@ -80,6 +83,6 @@ class Service:
         while not self._stopping.wait(_LOOK_EVERY_S):
             if self.turns.idle_for() > keep_alive_s and self.models.loaded():
                 ticket = Ticket("", patient=True)
-                with contextlib.suppress(CancelledError), self._holding(ticket):
+                with contextlib.suppress(CancelledError), self.holding(ticket):
                     self.turns.take(ticket)
                     self.models.unload()

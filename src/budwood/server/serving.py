@@ -9,6 +9,7 @@ from types import FrameType
 import uvicorn
 
 from budwood import Budwood, BudwoodError
+from budwood.server.answering import Answerer, answer
 from budwood.server.app import create_app
 from budwood.server.models import Models
 from budwood.server.service import Service
@@ -29,12 +30,13 @@ class Server(uvicorn.Server):
             home.check_format()
             self.tenants = Tenants(settings.keys, home)
         self._default = default
+        self._answer: Answerer = answer
         self._socket = _bind(settings.host, settings.port)
         host, port = self._socket.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self.service = Service(Models(default, open_other), settings)
         config = uvicorn.Config(
-            create_app(self.service, settings, self.tenants),
+            create_app(self.service, settings, self.tenants, lambda *work: self._answer(*work)),
             log_config=None,
             log_level="error",
             lifespan="off",
@@ -46,9 +48,14 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    def serve_until_stopped(self, on_ready: Callable[[], None] = lambda: None) -> None:
+    def serve_until_stopped(
+        self, on_ready: Callable[[], None] = lambda: None, elsewhere: Answerer | None = None
+    ) -> None:
         try:
-            self._default.load()
+            if elsewhere:
+                self._answer = elsewhere
+            else:
+                self._default.load()
             self._socket.listen()
             on_ready()
             self.run([self._socket])

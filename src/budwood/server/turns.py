@@ -3,6 +3,7 @@
 import collections
 import threading
 import time
+from collections.abc import Callable
 
 from budwood.engine import CancelledError
 from budwood.server.refusals import busy
@@ -77,7 +78,11 @@ class Ticket:
         self.patient = patient
         self.called = threading.Event()
         self.cancelled = threading.Event()
+        self.on_cancel: Callable[[], None] | None = None
 
     def cancel(self) -> None:
         self.cancelled.set()
         self.called.set()
+        tell, self.on_cancel = self.on_cancel, None
+        if tell:
+            tell()

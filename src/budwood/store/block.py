@@ -1,24 +1,28 @@
 """A block's keys and its file."""
 
 import hashlib
+import io
 import mmap
 import os
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO
 
 from blake3 import blake3
 
 MAGIC = b"BUDWOOD\n"
 VERSION = 1
 MAX_TOKENS = 65536
+MAX_BLOCK_BYTES = 2_000_000_000
 
 # Magic, version, tokens, start, state length; fingerprint, parent, text parent, state digest.
 _FIXED = struct.Struct("<8sIIQQ32s32s32s32s")
 _DIGEST_BYTES = 32
+_COPIED_AT_A_TIME = 1 << 20
+_WRONG_CONTENT = "its content does not match its digest"
 
 
 class DamagedBlockError(Exception):
@@ -102,11 +106,39 @@ class BlockReader:
                 self._buffer = memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
             state = self._buffer[:size]
             if file.readinto(state) != size or blake3(state).digest() != digest:
-                raise DamagedBlockError("its content does not match its digest")
+                raise DamagedBlockError(_WRONG_CONTENT)
         return link, state
 
 
-def _read_header(file: BufferedReader, path: Path) -> tuple[Link, int, bytes]:
+def copy_checked(source: BinaryIO, key: bytes, size: int, target: BinaryIO | None) -> None:
+    """Pass a block's `size` bytes on in small pieces. A fault shows only once they are written."""
+    start = source.tell()
+    _, left, digest = read_header(source, key, size)
+    source.seek(start)
+    piece, found = source.read(size - left), blake3()
+    while piece:
+        if target:
+            target.write(piece)
+        found.update(piece := source.read(min(left, _COPIED_AT_A_TIME)))
+        left -= len(piece)
+    if found.digest() != digest:
+        raise DamagedBlockError(_WRONG_CONTENT)
+
+
+def checked_state(data: bytes, wanted: Link) -> memoryview:
+    link, size, digest = read_header(io.BytesIO(data), wanted.key, len(data))
+    state = memoryview(bytearray(memoryview(data)[-size:]))
+    if link != wanted or blake3(state).digest() != digest:
+        raise DamagedBlockError(_WRONG_CONTENT)
+    return state
+
+
+def _read_header(file: BinaryIO, path: Path) -> tuple[Link, int, bytes]:
+    return read_header(file, bytes.fromhex(path.stem), os.fstat(file.fileno()).st_size)
+
+
+def read_header(file: BinaryIO, key: bytes, file_size: int) -> tuple[Link, int, bytes]:
+    """The block's place, and the length and digest of its state."""
     fields = file.read(_FIXED.size)
     if len(fields) < _FIXED.size:
         raise DamagedBlockError("it is cut short")
@@ -114,13 +146,13 @@ def _read_header(file: BufferedReader, path: Path) -> tuple[Link, int, bytes]:
     if magic != MAGIC or version != VERSION or not 0 < count <= MAX_TOKENS or size == 0:
         raise DamagedBlockError("its header is not a block's")
     packed = file.read(4 * count)
-    if file.read(_DIGEST_BYTES) != _sha256(fields + packed):
+    if len(packed) < 4 * count or file.read(_DIGEST_BYTES) != _sha256(fields + packed):
         raise DamagedBlockError("its header does not match its digest")
     fingerprint, parent, text_parent = digests
     link = Link(fingerprint, parent, text_parent, start, struct.unpack(f"<{count}I", packed))
-    if link.key.hex() != path.stem:
+    if link.key != key:
         raise DamagedBlockError("it holds another block")
-    if os.fstat(file.fileno()).st_size != link.file_size(size):
+    if file_size != link.file_size(size):
         raise DamagedBlockError("its length is wrong")
     return link, size, state_digest
 

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,7 +14,7 @@ from budwood.store import block, database
 from budwood.store.block import BlockReader, DamagedBlockError, Link
 from budwood.store.home import Home
 from budwood.store.index import Index
-from budwood.store.shelf import NoRoomError, Shelf
+from budwood.store.shelf import Keep, NoRoomError, Shelf
 
 _log = logging.getLogger("budwood")
 
@@ -58,15 +58,17 @@ class BlockStore:
             return self.reject(link, str(error))
         return state
 
+    def fetch(self, link: Link, parts: Mapping[str, str], keep: Keep) -> memoryview | None:
+        """As `get` and `put` in one, from wherever else this store can look."""
+        return None
+
     def reject(self, link: Link, fault: str) -> Absent:
         _log.warning("Block %s is damaged (%s); computing it again.", link.key.hex()[:12], fault)
         with _tolerating():
             self._shelf.change(lambda index: self._shelf.drop(index, link.key))
         return Absent("damaged")
 
-    def put(
-        self, link: Link, state: memoryview, parts: Mapping[str, str], keep: Callable[[bytes], bool]
-    ) -> bool:
+    def put(self, link: Link, state: memoryview, parts: Mapping[str, str], keep: Keep) -> bool:
         """Deposit a block, evicting any but those to `keep`. False, with a warning, on failure."""
         header = block.header(link, state)
 

@@ -37,6 +37,9 @@ class UserData:
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.RLock()
 
+    def exists(self) -> bool:
+        return self._connection is not None or os.path.lexists(self._path)
+
     @contextlib.contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -67,6 +70,11 @@ class UserData:
         with self.reading() as data, data:
             data.execute("BEGIN")
             yield data
+
+    def copy(self) -> bytes:
+        """As the bytes of a file."""
+        with self.snapshot() as data:
+            return data.serialize()
 
     def close(self) -> None:
         with self._lock:

@@ -82,6 +82,8 @@ class Home:
             write_atomically(self.folder / "format", [b"%d\n" % FORMAT])
 
     def limit(self) -> int:
+        if not self._settings.exists():
+            return DEFAULT_LIMIT
         with self._settings.reading() as data:
             row = data.execute("SELECT value FROM settings WHERE name = 'limit'").fetchone()
         return int(row[0]) if row else DEFAULT_LIMIT

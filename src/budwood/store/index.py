@@ -63,6 +63,10 @@ class Index:
     def keys(self) -> list[bytes]:
         return [key for (key,) in self._execute("SELECT key FROM blocks")]
 
+    def rows(self) -> Iterator[tuple[bytes, bytes, bytes, int]]:
+        """Key, parent, fingerprint and size, least useful first."""
+        return self._execute("SELECT key, parent, fingerprint, bytes FROM blocks ORDER BY worth")
+
     def children(self, key: bytes) -> list[bytes]:
         return [row[0] for row in self._execute("SELECT key FROM blocks WHERE parent = ?", (key,))]
 
@@ -124,6 +128,10 @@ class Index:
     def describe(self, fingerprint: bytes, parts: Mapping[str, str]) -> None:
         row = (fingerprint, json.dumps(dict(parts)))
         self._execute("INSERT OR IGNORE INTO configurations VALUES (?, ?)", row)
+
+    def configurations(self) -> dict[bytes, dict[str, str]]:
+        query = "SELECT * FROM configurations WHERE fingerprint IN (SELECT fingerprint FROM blocks)"
+        return {fingerprint: json.loads(parts) for fingerprint, parts in self._execute(query)}
 
     def other_configurations(self, link: Link) -> list[dict[str, str]]:
         """Those under which the same text is stored. One whose parts were lost is empty."""

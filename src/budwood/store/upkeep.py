@@ -13,6 +13,7 @@ from budwood.store import database
 from budwood.store.block import BlockReader, DamagedBlockError
 from budwood.store.home import Home
 from budwood.store.index import Index
+from budwood.store.scratch import clear_abandoned
 from budwood.store.shelf import Shelf
 
 
@@ -55,14 +56,14 @@ class Upkeep:
         self._on_progress = on_progress
 
     def stats(self) -> StoreStats:
-        with self._reporting():
+        with reporting_faults(self._home):
             totals = self._shelf.change(Index.totals)
         home = self._home
         return StoreStats(*totals, home.limit(), home.pin_names(), str(home.folder))
 
     def check(self, *, repair: bool = False) -> CheckReport:
         """Read every block whole. `repair` drops the damaged ones; they are made again on use."""
-        with self._reporting():
+        with reporting_faults(self._home):
             self._home.pins()
             damaged = []
             if (keys := self._indexed_keys()) is None:
@@ -88,6 +89,7 @@ class Upkeep:
 
         def collect(index: Index) -> GcReport:
             self._shelf.incoming.unlink(missing_ok=True)
+            clear_abandoned(self._home.folder)
             self._shelf.adopt_all(index)
             blocks_before, _, bytes_before = index.totals()
             limit = self._home.limit()
@@ -95,7 +97,7 @@ class Upkeep:
             blocks, _, size = index.totals()
             return GcReport(blocks_before - blocks, bytes_before - size, size, limit)
 
-        with self._reporting():
+        with reporting_faults(self._home):
             return self._shelf.change(collect)
 
     def set_limit(self, size: int | str) -> GcReport:
@@ -138,12 +140,13 @@ class Upkeep:
             self._shelf.drop(index, key)
         return fault
 
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            raise BudwoodError(
-                f"The store in {self._home.folder} cannot be used ({error}). "
-                "Check the folder's permissions and free space, or set BUDWOOD_HOME."
-            ) from error
+
+@contextlib.contextmanager
+def reporting_faults(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise BudwoodError(
+            f"The store in {home.folder} cannot be used ({error}). "
+            "Check the folder's permissions and free space, or set BUDWOOD_HOME."
+        ) from error

@@ -114,7 +114,7 @@ class MessagesBody(Body):
                     names[block.id] = block.name
                     calls.append(ToolCall(block.name, json.dumps(block.input)))
                 elif block.type == "tool_result":
-                    result = "Error: " * block.is_error + common.text_of(block.content)
+                    result = "Error: " * block.is_error + common.result_text(block.content)
                     yield Message("tool", result, tool=names.get(block.tool_use_id, ""))
                 elif block.type not in ("thinking", "redacted_thinking"):
                     texts.append(block)
@@ -178,6 +178,11 @@ class MessagesWriter:
 
     def _delta(self, **delta: Any) -> str:
         return _event("content_block_delta", index=len(self._blocks) - 1, delta=delta)
+
+
+class CountWriter(MessagesWriter):
+    def whole(self, reply: Reply) -> Json:
+        return {"input_tokens": reply.answer.usage.prompt_tokens}
 
 
 def _event(kind: str, **fields: Any) -> str:

@@ -47,6 +47,7 @@ class ChatMessage(Piece):
 
 class NamedSchema(Piece):
     schema_: dict[str, Any] = Field(default=common.ANY_OBJECT, alias="schema")
+    strict: bool = False
 
 
 class ResponseFormat(Piece):
@@ -91,6 +92,7 @@ class ChatBody(openai.ChoicesBody):
             logprobs=self.top_logprobs if self.logprobs else None,
             one_call=not self.parallel_tool_calls,
             schema=common.schema_text(self.response_format.wanted()),
+            strict=bool((named := self.response_format.json_schema) and named.strict),
             **self._sampling(),
         )
 

@@ -102,6 +102,15 @@ def text_of(content: str | Sequence[TextPiece], between: str = "\n") -> str:
     return between.join(piece.text or piece.refusal for piece in content)
 
 
+def result_text(content: str | Sequence[TextPiece]) -> str:
+    """Refusing what a tool gave would end a conversation, as each turn sends it again."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(
+        p.text if p.type.endswith("text") else "[not shown: not text]" for p in content
+    )
+
+
 def schema_text(schema: dict[str, Any] | None) -> str | None:
     if schema is None:
         return None
@@ -119,7 +128,11 @@ def tool(name: str, description: str, parameters: dict[str, Any] | None, strict:
 
 
 def call(name: str, arguments: str) -> ToolCall:
-    return ToolCall(name, arguments.strip() or "{}")
+    try:
+        return ToolCall(name, arguments.strip() or "{}")
+    except InputError:
+        # Another model's broken call may stand in a history.
+        return ToolCall(name, json.dumps({"malformed": arguments}))
 
 
 def conversation(

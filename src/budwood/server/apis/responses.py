@@ -46,6 +46,7 @@ class ChosenFunction(Piece):
 class Format(Piece):
     type: Literal["text", "json_object", "json_schema"] = "text"
     schema_: dict[str, Any] = Field(default=common.ANY_OBJECT, alias="schema")
+    strict: bool = False
 
 
 class TextOptions(Piece):
@@ -87,6 +88,7 @@ class ResponsesBody(Body):
             logprobs=self.top_logprobs if with_logprobs else None,
             one_call=not self.parallel_tool_calls,
             schema=common.schema_text(None if wanted.type == "text" else wanted.schema_),
+            strict=wanted.strict,
         )
 
     def _messages(self) -> Iterator[Message]:
@@ -102,7 +104,9 @@ class ResponsesBody(Body):
                 names[item.call_id] = item.name
                 yield Message("assistant", "", tool_calls=(common.call(item.name, item.arguments),))
             elif item.type == "function_call_output":
-                yield Message("tool", common.text_of(item.output), tool=names.get(item.call_id, ""))
+                yield Message(
+                    "tool", common.result_text(item.output), tool=names.get(item.call_id, "")
+                )
 
 
 class ResponsesWriter:

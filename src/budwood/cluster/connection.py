@@ -1,0 +1,95 @@
+"""Joining a Ray cluster, and what each of its workers is told."""
+
+import contextlib
+import logging
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from budwood import Budwood, BudwoodError, InputError
+from budwood.engine import EngineSettings, Fingerprint
+from budwood.extras import needing_extra
+from budwood.graft.runner import Runner, from_anywhere
+from budwood.paths import default_home
+from budwood.store.scratch import scratch
+
+with needing_extra("ray", "A cluster"):
+    import ray
+
+__all__ = ["Recipe", "connected", "ray"]
+
+_CONNECT_S = 5
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    settings: EngineSettings
+    remote: str
+    configuration: dict[str, str]
+
+    @classmethod
+    def of(cls, runner: Runner, remote: str) -> "Recipe":
+        """What this machine chose is spelled out, so that a worker does not choose otherwise."""
+        was_loaded, parts = runner.loaded, dict(runner.load().fingerprint.parts)
+        if not was_loaded:
+            runner.close()
+        settings = replace(
+            runner.settings, threads=int(parts["threads"]), context=int(parts["context"])
+        )
+        return cls(from_anywhere(runner.model), settings, remote, parts)
+
+    @property
+    def resources(self) -> dict[str, int]:
+        on_gpu = self.configuration["device"] != "CPU"
+        return {"num_cpus": int(self.configuration["threads"]), "num_gpus": int(on_gpu)}
+
+    def places(self) -> int:
+        """How many workers the cluster has room for."""
+        cpus, gpus = self.resources.values()
+        nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        places = sum(
+            min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if gpus else float("inf"))
+            for node in nodes
+        )
+        if not places:
+            needs = f"{cpus} CPUs" + " and a GPU" * gpus
+            raise InputError(f"No node of the cluster has {needs}. Add one, or lower --threads.")
+        return int(places)
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Budwood]:
+        """On a worker: a home of its own, with the remote behind it."""
+        with (
+            scratch(default_home()) as home,
+            Budwood(self.model, home=home, remote=self.remote, **vars(self.settings)) as budwood,
+        ):
+            ours = Fingerprint(self.configuration)
+            if changes := ours.changes_since(Fingerprint(budwood.load())):
+                raise BudwoodError(
+                    f"A worker has another configuration ({', '.join(changes)}), so its answers "
+                    "could differ. Give all nodes one install, and run this on one of them."
+                )
+            yield budwood
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[None]:
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        if address != "auto":
+            # Ray itself would try for minutes.
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, OverflowError, RuntimeError) as error:
+        raise BudwoodError(
+            f"There is no Ray cluster to join at {address} ({' '.join(str(error).split())[:200]}). "
+            "Give HOST:PORT as `ray start --head` prints it, or auto."
+        ) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()

@@ -1,0 +1,1 @@
+"""Moving knowledge between machines: packs and remotes. docs/sharing.md specifies both."""

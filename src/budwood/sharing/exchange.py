@@ -1,0 +1,73 @@
+"""What a push and a pull share."""
+
+import collections
+import contextlib
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from budwood.progress import OnProgress
+from budwood.sharing import items, versions
+from budwood.sharing.bucket import Bucket, RemoteError
+from budwood.sharing.holdings import Holdings
+from budwood.sharing.items import Item
+from budwood.sharing.report import Moved, tell
+from budwood.sharing.versions import Agreed, Version
+from budwood.store.stock import Stock
+
+_AT_ONCE = 8
+_Given = TypeVar("_Given")
+_Result = TypeVar("_Result")
+
+
+class Exchange:
+    def __init__(
+        self, bucket: Bucket, holdings: Holdings, stock: Stock, on_progress: OnProgress
+    ) -> None:
+        self._bucket = bucket
+        self._holdings = holdings
+        self._stock = stock
+        self._on_progress = on_progress
+        self._versions = versions.on_remote(bucket)
+        self._agreed = Agreed(holdings, bucket.url)
+        self._moved = Moved()
+
+    def _read(self, version: Version) -> Item | None:
+        """`None` also where another writer has just replaced it."""
+        if version.text == versions.REMOVED:
+            return None
+        if (data := self._bucket.read(version.name, items.MAX_ITEM_BYTES)) is None:
+            return None
+        with contextlib.suppress(ValueError):
+            item = items.decode(data)
+            found = Version(item.address.id, version.number, item.text_digest, item.blocks_digest)
+            if found == version and item.address.kind != "pin":
+                return item
+        self._drop_damaged(version.name, "it is not the item that its name promises")
+        return None
+
+    def _drop_damaged(self, name: str, fault: str) -> None:
+        """So that the next push from a machine that has it mends it."""
+        mend = "It cannot be deleted from here."
+        with contextlib.suppress(RemoteError):
+            self._bucket.delete([name])
+            mend = "It is deleted; a push from where it was made restores it."
+        tell(
+            self._moved.faults, f"The remote's {name[:19]}…{name[-15:]} is damaged: {fault}. {mend}"
+        )
+
+
+def in_parallel(
+    work: Callable[[_Given], _Result], given: Iterable[_Given]
+) -> Generator[_Result, None, None]:
+    """In order, and never far ahead of the reader. The first error ends it."""
+    pool, running = ThreadPoolExecutor(_AT_ONCE), collections.deque[Future[_Result]]()
+    try:
+        for one in given:
+            running.append(pool.submit(work, one))
+            if len(running) > 2 * _AT_ONCE:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,103 @@
+"""Writing a pack."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+from budwood.errors import InputError
+from budwood.files import replacing
+from budwood.progress import OnProgress, Progress
+from budwood.sharing import container, items
+from budwood.sharing.holdings import Holdings
+from budwood.sharing.items import Address
+from budwood.sharing.report import Moved, count_block, count_item, tell
+from budwood.sizes import format_size
+from budwood.store.block import DamagedBlockError, copy_checked
+from budwood.store.stock import Listed, Stock, with_ancestors
+
+_KINDS = {"entries": "entry", "documents": "document", "skills": "skill", "pins": "pin"}
+
+
+def choose(
+    holdings: Holdings, collections: Collection[str], only: Collection[str], names: Collection[str]
+) -> list[Address] | None:
+    """`None` is everything. A selection is never a tenant's."""
+    if unknown := set(only) - _KINDS.keys():
+        raise InputError(f"--only takes some of {', '.join(_KINDS)}, not {min(unknown)!r}.")
+    if not (collections or only or names):
+        return None
+    kinds, matched = {_KINDS[word] for word in only or _KINDS}, set[str]()
+
+    def wanted(address: Address) -> bool:
+        in_collection = address.kind != "pin" and address.collection in collections
+        if address.tenant or address.kind not in kinds or (collections and not in_collection):
+            return False
+        folders = map(str, Path(address.name).parents if address.kind == "document" else ())
+        found = {address.name, *folders}.intersection(names)
+        matched.update(found)
+        return bool(found or not names)
+
+    chosen = list(filter(wanted, holdings.addresses()))
+    if (missing := set(names) - matched) or not chosen:
+        what = f" {min(missing)!r}" if missing else ""
+        raise InputError(
+            f"Nothing fits the selection{what}. The `list` commands show what is there."
+        )
+    return chosen
+
+
+def write_pack(
+    path: Path,
+    holdings: Holdings,
+    stock: Stock,
+    chosen: Sequence[Address] | None,
+    with_blocks: bool,
+    on_progress: OnProgress,
+) -> Moved:
+    _check_target(path)
+    moved, keys = Moved(), set[bytes]()
+    with replacing(path) as file:
+        writer = container.Writer(file, stock.configurations() if with_blocks else {})
+        for item in holdings.items(list(holdings.addresses()) if chosen is None else chosen):
+            if len(data := items.encode(item)) > items.MAX_ITEM_BYTES:
+                size = format_size(items.MAX_ITEM_BYTES)
+                tell(moved.faults, f"{item.address} is left out: it is over {size}.")
+                continue
+            writer.add_item(data)
+            count_item(moved, item.address.kind)
+            keys |= item.keys
+        blocks = stock.blocks() if with_blocks else []
+        blocks = blocks if chosen is None else with_ancestors(blocks, keys)
+        total = sum(one.size for one in blocks)
+        for one in blocks:
+            on_progress(Progress("Exporting", moved.bytes, total, "bytes"))
+            _add_block(writer, stock, one, moved)
+        on_progress(Progress("Exporting", total, total, "bytes"))
+        writer.finish()
+    return moved
+
+
+def _add_block(writer: container.Writer, stock: Stock, one: Listed, moved: Moved) -> None:
+    try:
+        with stock.path(one.key).open("rb") as source:
+            writer.add_block(one.key, one.size, partial(copy_checked, source, one.key, one.size))
+        count_block(moved, one.size)
+    except FileNotFoundError:
+        pass  # Evicted meanwhile.
+    except DamagedBlockError as error:
+        moved.left_out_blocks += 1
+        tell(moved.notes, f"Block {one.key.hex()[:12]} is left out: {error}.")
+
+
+def _check_target(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"The folder of {path} does not exist. Make it first.")
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    with contextlib.suppress(container.DamagedPackError):
+        if path.is_file():
+            with path.open("rb") as file:
+                container.Reader(file)
+            return
+    raise InputError(f"{path} exists and is not a pack. Give another name.")

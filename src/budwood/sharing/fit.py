@@ -1,0 +1,60 @@
+"""Which configurations' blocks are worth taking in."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from budwood import engine, models
+from budwood.engine import Fingerprint
+from budwood.graft.runner import Runner
+from budwood.paths import digests_folder
+from budwood.sharing.report import Moved, tell
+
+
+class Fit:
+    """Those of this engine's build are: another model or other options may still use them."""
+
+    def __init__(self, runner: Runner, moved: Moved, *, only_ours: bool = False) -> None:
+        self._runner = runner
+        self._moved = moved
+        self._only_ours = only_ours
+        self._wanted: dict[bytes, bool] = {}
+        self.parts: dict[bytes, dict[str, str]] = {}
+
+    def describe(self, fingerprint: bytes, parts: object) -> None:
+        """Believed only if they are what the fingerprint is the digest of."""
+        if isinstance(parts, dict) and all(isinstance(value, str) for value in parts.values()):
+            matches = Fingerprint(parts).digest == fingerprint.hex()
+            self.parts |= {fingerprint: parts} if matches else {}
+
+    def wants(self, fingerprint: bytes) -> bool:
+        if fingerprint not in self._wanted:
+            self._wanted[fingerprint] = self._judge(fingerprint)
+        self._moved.left_out_blocks += not self._wanted[fingerprint]
+        return self._wanted[fingerprint]
+
+    @cached_property
+    def _ours(self) -> Fingerprint | None:
+        """A message is not worth a download."""
+        needed = self._only_ours or models.is_at_hand(self._runner.model)
+        return self._runner.load().fingerprint if needed else None
+
+    def _judge(self, fingerprint: bytes) -> bool:
+        ours, theirs = self._ours, self.parts.get(fingerprint, {})
+        if ours and ours.digest == fingerprint.hex():
+            return True
+        here = engine.installation(digests_folder())
+        unlike = _changes(here, {name: theirs.get(name, here[name]) for name in here})
+        changes = unlike or (_changes(ours.parts, theirs) if ours and theirs else "")
+        wanted = not (unlike or self._only_ours)
+        if changes or not wanted:
+            fate = "They are kept for it" if wanted else "They are left out"
+            tell(
+                self._moved.notes,
+                f"Some blocks are of another configuration ({changes or 'unknown'}). {fate}; "
+                "the text comes in, and its blocks are rebuilt on use.",
+            )
+        return wanted
+
+
+def _changes(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
+    return ", ".join(Fingerprint(ours).changes_since(Fingerprint(theirs)))[:300]

@@ -1,0 +1,151 @@
+"""A home's entries, documents, skills and pins as items, for all tenants and collections."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from budwood.documents.archive import FROM_ELSEWHERE, Archive, Skill, text_digest
+from budwood.engine import EngineSettings
+from budwood.errors import InputError
+from budwood.graft.request import Prompt
+from budwood.library.arrival import take_in
+from budwood.library.catalog import Catalog
+from budwood.library.entry import Entry
+from budwood.sharing.items import Address, Item
+from budwood.sharing.report import Moved, count_item, tell
+from budwood.store import BlockStore, Home, Pin
+from budwood.store.home import TENANT
+
+_ANY = "default"
+
+
+class Holdings(contextlib.ExitStack):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.home = self.enter_context(contextlib.closing(Home(folder)))
+        self._store = self.enter_context(contextlib.closing(BlockStore(self.home)))
+        self._catalogs: dict[str, Catalog] = {}
+        self._archives: dict[str, Archive] = {}
+
+    def tenants(self) -> list[str]:
+        names = (folder.name for folder in self.home.folder.glob("tenants/*/"))
+        return ["", *sorted(filter(TENANT.fullmatch, names))]
+
+    def catalog(self, tenant: str, collection: str = _ANY) -> Catalog:
+        if tenant not in self._catalogs:
+            self._catalogs[tenant] = Catalog(Home(self.home.folder, tenant), _ANY)
+            self.callback(self._catalogs[tenant].close)
+        return self._catalogs[tenant].in_collection(collection)
+
+    def archive(self, tenant: str, collection: str = _ANY) -> Archive:
+        if tenant not in self._archives:
+            self._archives[tenant] = Archive(Home(self.home.folder, tenant), _ANY)
+            self.callback(self._archives[tenant].close)
+        return self._archives[tenant].in_collection(collection)
+
+    def addresses(self) -> Iterator[Address]:
+        for tenant in self.tenants():
+            for name in self.catalog(tenant).collections():
+                entries = self.catalog(tenant, name).all()
+                yield from (Address("entry", tenant, name, entry.id) for entry in entries)
+            for name in self.archive(tenant).collections():
+                archive = self.archive(tenant, name)
+                yield from (Address("document", tenant, name, d.path) for d in archive.documents())
+                yield from (Address("skill", tenant, name, one.name) for one in archive.skills())
+        yield from (Address("pin", "", _ANY, name) for name in self.home.pin_names())
+
+    def items(self, addresses: Iterable[Address]) -> Iterator[Item]:
+        found = filter(None, map(self.find, addresses))
+        return (replace(item, place=place) for place, item in enumerate(found))
+
+    def find(self, address: Address) -> Item | None:
+        where, name = (address.tenant, address.collection), address.name
+        if address.kind == "pin":
+            pin = self.home.find_pin(name)
+            return Item(address, pin[0], _in_hex({b"": pin[1]})) if pin else None
+        if address.kind == "entry":
+            catalog = self.catalog(*where)
+            entry = catalog.get(name)
+            return Item(address, entry, _in_hex({b"": catalog.blocks(entry)})) if entry else None
+        archive = self.archive(*where)
+        content = archive.skill(name) if address.kind == "skill" else archive.pages(name)
+        if not content:
+            return None
+        texts = [content.text] if isinstance(content, Skill) else [page.text for page in content]
+        blocks = {text_digest(text): archive.blocks(text) for text in texts}
+        return Item(address, content, _in_hex(blocks))
+
+    def put(self, item: Item, moved: Moved, *, overwrite: bool) -> bool:
+        """Whether it is held now. Without `overwrite`, what was made or corrected here stays."""
+        held = self.find(item.address)
+        if not held or held.text_digest != item.text_digest:
+            if held and not overwrite and self._outranks(held):
+                tell(moved.notes, f"{item.address} differs here, and is kept as it is.")
+                return False
+            try:
+                self._write(item)
+            except InputError as error:
+                tell(moved.faults, f"{item.address} is left out: {error}")
+                return False
+            count_item(moved, item.address.kind)
+        self._note_blocks(item)
+        return True
+
+    def remove(self, item: Item) -> None:
+        address = item.address
+        where = address.tenant, address.collection
+        if isinstance(item.content, Entry):
+            self._store.remove(list(item.keys))
+            self.catalog(*where).remove(item.content)
+        elif address.kind == "skill":
+            self._store.remove(self.archive(*where).put_skill(address.name, None))
+        else:
+            self._store.remove(self.archive(*where).put(address.name, "", []).unused_blocks)
+
+    def _outranks(self, held: Item) -> bool:
+        address = held.address
+        if address.kind == "document":
+            archive = self.archive(address.tenant, address.collection)
+            return archive.stamp(address.name) != FROM_ELSEWHERE
+        return not isinstance(held.content, Entry) or held.content.superseded
+
+    def _write(self, item: Item) -> None:
+        where, name = (item.address.tenant, item.address.collection), item.address.name
+        match item.content:
+            case Entry() as entry:
+                take_in(entry, self.catalog(*where), self._store.remove)
+            case Skill() as skill:
+                self._store.remove(self.archive(*where).put_skill(name, skill))
+            case Pin() as pin:
+                _check_recipe(pin)
+                self.home.pin(pin, list(item.keys))
+            case pages:
+                change = self.archive(*where).put(name, FROM_ELSEWHERE, pages)
+                self._store.remove(change.unused_blocks)
+
+    def _note_blocks(self, item: Item) -> None:
+        where, content = (item.address.tenant, item.address.collection), item.content
+        if isinstance(content, Entry):
+            self.catalog(*where).note_blocks(content, list(item.keys))
+        elif not isinstance(content, Pin):
+            archive = self.archive(*where)
+            with archive.data.changing():
+                for part in content if isinstance(content, list) else [content]:
+                    keys = item.blocks.get(text_digest(part.text).hex(), [])
+                    archive.note_blocks(part.text, list(map(bytes.fromhex, keys)))
+
+
+def _in_hex(blocks: dict[bytes, list[bytes]]) -> dict[str, list[str]]:
+    return {text.hex(): [key.hex() for key in keys] for text, keys in blocks.items() if keys}
+
+
+def _check_recipe(pin: Pin) -> None:
+    try:
+        EngineSettings(**pin.recipe["settings"])
+        Prompt.from_json(pin.recipe["prompt"])
+        usable = isinstance(pin.recipe["model"], str) and 0 <= pin.tokens < 2**63
+    except (KeyError, TypeError, ValueError):
+        usable = False
+    if not usable:
+        raise InputError("it does not say how to make its blocks.")

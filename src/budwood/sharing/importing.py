@@ -1,0 +1,136 @@
+"""Reading a pack: all of it is checked before any of it is taken in."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from budwood.errors import InputError
+from budwood.files import open_private
+from budwood.graft.runner import Runner
+from budwood.library.entry import Entry
+from budwood.progress import OnProgress, Progress
+from budwood.sharing import items
+from budwood.sharing.container import DamagedPackError, Member, Reader
+from budwood.sharing.fit import Fit
+from budwood.sharing.holdings import Holdings
+from budwood.sharing.recomputing import recompute
+from budwood.sharing.report import Moved, count_block, tell_of_no_room
+from budwood.store.block import DamagedBlockError, copy_checked, read_header
+from budwood.store.scratch import scratch
+from budwood.store.stock import Stock
+
+
+class Import:
+    def __init__(
+        self, holdings: Holdings, stock: Stock, runner: Runner, on_progress: OnProgress
+    ) -> None:
+        self._holdings = holdings
+        self._stock = stock
+        self._runner = runner
+        self._on_progress = on_progress
+        self._moved = Moved()
+        self._items: list[tuple[bool, int, Member]] = []
+        self._keys: set[bytes] = set()
+        self._staged: dict[bytes, Path] = {}
+        self._fingerprints: dict[bytes, bytes] = {}
+        self._without_room = 0
+
+    def run(self, path: Path, *, verify: bool, sample: int | None) -> Moved:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. Give one that `budwood export` wrote.")
+        fit = Fit(self._runner, self._moved, only_ours=verify)
+        try:
+            with path.open("rb") as file:
+                reader = Reader(file)
+                for fingerprint, parts in reader.configurations.items():
+                    fit.describe(fingerprint, parts)
+                with scratch(self._holdings.home.folder) as folder:
+                    self._check_and_stage(reader, file, folder, fit, verify)
+                    if verify and self._staged:
+                        self._recompute(sample)
+                    self._take_items(file)
+                    self._take_blocks(fit)
+        except DamagedPackError as error:
+            raise InputError(f"{path} is not a whole pack: {error}. Get it again.") from None
+        return self._moved
+
+    def _check_and_stage(
+        self, reader: Reader, file: BinaryIO, folder: Path, fit: Fit, verify: bool
+    ) -> None:
+        room = self._holdings.home.limit()
+        for member in reader.members():
+            self._on_progress(
+                Progress("Checking the pack", start := file.tell(), reader.size, "bytes")
+            )
+            if not member.is_block:
+                content = _read_item(file, member).content
+                superseded = isinstance(content, Entry) and content.superseded
+                self._items.append((superseded, start, member))
+                continue
+            key = member.name
+            try:
+                fingerprint = read_header(file, key, member.size)[0].fingerprint
+                file.seek(start)
+                self._keys.add(key)
+                wanted = fit.wants(fingerprint)
+                room -= member.size * wanted
+                if wanted and (verify or not self._stock.path(key).exists()):
+                    if room >= 0:
+                        self._staged[key] = folder / self._stock.path(key).name
+                        self._fingerprints[key] = fingerprint
+                        with open_private(self._staged[key]) as staged:
+                            copy_checked(file, key, member.size, staged)
+                        continue
+                    self._without_room += 1
+                copy_checked(file, key, member.size, None)
+            except DamagedBlockError as error:
+                raise DamagedPackError(f"of block {key.hex()[:12]}, {error}") from None
+        self._on_progress(Progress("Checking the pack", reader.size, reader.size, "bytes"))
+
+    def _recompute(self, sample: int | None) -> None:
+        with self._runner.engine() as engine:
+            compared, unchecked = recompute(engine, self._staged, sample, self._on_progress)
+        self._moved.recomputed_blocks = compared
+        self._moved.left_out_blocks += len(unchecked)
+        for key in unchecked:
+            del self._staged[key]
+
+    def _take_items(self, file: BinaryIO) -> None:
+        """What was superseded there goes first, or it could contradict what replaced it."""
+        for item in self._read_again(file, [one for one in self._items if one[0]]):
+            if self._holdings.find(item.address):
+                self._holdings.put(item, self._moved, overwrite=False)
+        for done, item in enumerate(self._read_again(file, self._items)):
+            self._on_progress(Progress("Importing", done, len(self._items), "items"))
+            self._holdings.put(item, self._moved, overwrite=False)
+        self._on_progress(Progress("Importing", len(self._items), len(self._items), "items"))
+
+    def _read_again(
+        self, file: BinaryIO, at: list[tuple[bool, int, Member]]
+    ) -> Iterator[items.Item]:
+        for _, start, member in at:
+            file.seek(start)
+            yield _read_item(file, member)
+
+    def _take_blocks(self, fit: Fit) -> None:
+        new = [key for key in self._staged if not self._stock.path(key).exists()]
+        for done, key in enumerate(new):
+            self._on_progress(Progress("Storing blocks", done, len(new), "items"))
+            size, parts = self._staged[key].stat().st_size, fit.parts.get(self._fingerprints[key])
+            if not self._stock.take(self._staged[key], parts or {}, self._keys.__contains__):
+                self._without_room += len(new) - done
+                break
+            count_block(self._moved, size)
+        self._on_progress(Progress("Storing blocks", len(new), len(new), "items"))
+        tell_of_no_room(self._moved, self._without_room)
+
+
+def _read_item(file: BinaryIO, member: Member) -> items.Item:
+    data, name = file.read(member.size), member.name.hex()[:12]
+    if hashlib.sha256(data).digest() != member.name:
+        raise DamagedPackError(f"item {name} does not match its digest")
+    try:
+        return items.decode(data)
+    except ValueError as error:
+        raise DamagedPackError(f"item {name} is malformed ({error})") from None

@@ -1,0 +1,112 @@
+"""A store with a remote behind it. The remote's faults cost a bounded wait, never an answer."""
+
+import collections
+import contextlib
+import logging
+import queue
+import threading
+import time
+from collections.abc import Mapping
+
+from budwood.errors import BudwoodError
+from budwood.sharing.bucket import Bucket, RemoteError, block_name
+from budwood.store import BlockStore, Home, Link
+from budwood.store.block import MAX_BLOCK_BYTES, DamagedBlockError, checked_state
+from budwood.store.shelf import Keep
+
+WAIT_S = 5.0
+REST_S = 30.0
+LAST_UPLOADS_S = 30.0
+
+_log = logging.getLogger("budwood")
+
+
+class SharedStore(BlockStore):
+    def __init__(self, home: Home, url: str) -> None:
+        super().__init__(home)
+        self._reading = Bucket(url, silence_s=WAIT_S, retries=0)
+        self._writing = Bucket(url, silence_s=LAST_UPLOADS_S, retries=2)
+        self._resting_until = 0.0
+        self._described: set[bytes] = set()
+        self._uploads: collections.deque[tuple[Link, Mapping[str, str]]] = collections.deque()
+        self._changed = threading.Condition()
+
+    def fetch(self, link: Link, parts: Mapping[str, str], keep: Keep) -> memoryview | None:
+        if time.monotonic() < self._resting_until or (data := self._download(link)) is None:
+            return None
+        try:
+            state = checked_state(data, link)
+        except DamagedBlockError as error:
+            name = link.key.hex()[:12]
+            _log.warning("The remote's block %s is damaged (%s); computing it again.", name, error)
+            return None
+        super().put(link, state, parts, keep)
+        return state
+
+    def put(self, link: Link, state: memoryview, parts: Mapping[str, str], keep: Keep) -> bool:
+        stored = super().put(link, state, parts, keep)
+        if stored and time.monotonic() >= self._resting_until:
+            with self._changed:
+                self._uploads.append((link, parts))
+                if len(self._uploads) == 1:
+                    threading.Thread(target=self._upload_all, daemon=True).start()
+        return stored
+
+    def flush(self, patience_s: float | None) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._uploads, patience_s)
+
+    def close(self) -> None:
+        if not self.flush(LAST_UPLOADS_S):
+            _log.warning("Some blocks are not uploaded yet. `budwood remote push` sends them.")
+        super().close()
+
+    def _download(self, link: Link) -> bytes | None:
+        outcome: queue.SimpleQueue[bytes | RemoteError | None] = queue.SimpleQueue()
+
+        def download() -> None:
+            try:
+                outcome.put(self._reading.read(_name(link), MAX_BLOCK_BYTES))
+            except RemoteError as error:
+                outcome.put(error)
+
+        # No timeout of the client's covers a trickle of bytes, or a folder that hangs.
+        threading.Thread(target=download, daemon=True).start()
+        try:
+            found = outcome.get(timeout=WAIT_S)
+        except queue.Empty:
+            found = RemoteError("", f"a block took over {WAIT_S:.0f} s")
+        if not isinstance(found, RemoteError):
+            return found
+        self._rest(found.reason)
+        return None
+
+    def _upload_all(self) -> None:
+        """A block stays in the queue until it is up, so an empty queue has no thread."""
+        while True:
+            try:
+                if time.monotonic() >= self._resting_until:
+                    self._upload(*self._uploads[0])
+            except (BudwoodError, OSError) as error:
+                self._rest(error.reason if isinstance(error, RemoteError) else str(error))
+            with self._changed:
+                self._uploads.popleft()
+                if not self._uploads:
+                    self._changed.notify_all()
+                    return
+
+    def _upload(self, link: Link, parts: Mapping[str, str]) -> None:
+        if link.fingerprint not in self._described:
+            self._writing.check_format(create=True)
+            self._writing.describe(link.fingerprint, parts)
+            self._described.add(link.fingerprint)
+        with contextlib.suppress(FileNotFoundError), self._shelf.path(link.key).open("rb") as file:
+            self._writing.write(_name(link), file)
+
+    def _rest(self, reason: str) -> None:
+        self._resting_until = time.monotonic() + REST_S
+        _log.warning("The remote is left alone for %d s: %s.", REST_S, reason.rstrip("."))
+
+
+def _name(link: Link) -> str:
+    return block_name(link.fingerprint, link.parent, link.key)

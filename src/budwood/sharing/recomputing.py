@@ -1,0 +1,57 @@
+"""Checking blocks from elsewhere by computing them again."""
+
+import random
+from collections.abc import Mapping
+from pathlib import Path
+
+from budwood.engine import Engine
+from budwood.errors import BudwoodError
+from budwood.progress import OnProgress, Progress
+from budwood.store.block import BlockReader, Link, read_link
+
+
+def recompute(
+    engine: Engine, files: Mapping[bytes, Path], sample: int | None, on_progress: OnProgress
+) -> tuple[int, set[bytes]]:
+    """Returns how many were compared, and the keys of those whose chain has a gap, so cannot be."""
+    parents, ends = dict[bytes, bytes | None](), dict[bytes, int]()
+    places = (
+        (link.start, link.parent, len(link.tokens)) for link in map(read_link, files.values())
+    )
+    for (start, parent, length), key in sorted(zip(places, files, strict=True)):
+        if start == 0 or ends.get(parent) == start:
+            parents[key], ends[key] = parent if start else None, start + length
+    whole = [key for key in files if key in parents]
+    # Not from a seed, which the maker of a pack could know.
+    drawn = set(random.SystemRandom().sample(whole, min(sample or len(whole), len(whole))))
+    reader, held = BlockReader(), list[bytes]()
+    for done, key in enumerate(key for key in whole if key in drawn):
+        on_progress(Progress("Recomputing", done, len(drawn), "items"))
+        chain = [key]
+        while before := parents[chain[-1]]:
+            chain.append(before)
+        chain.reverse()
+        if not held or held != chain[: len(held)] or len(held) == len(chain):
+            engine.reset()
+            held = []
+        for step in chain[len(held) :]:
+            link, state = reader.read(files[step])
+            if not _holds(engine, link, state, compute=step == key):
+                raise BudwoodError(
+                    f"Block {step.hex()[:12]} is not what this model computes from its tokens. "
+                    "Nothing was imported. Do not trust the pack's source."
+                )
+        held = chain
+    on_progress(Progress("Recomputing", len(drawn), len(drawn), "items"))
+    return len(drawn), files.keys() - parents.keys()
+
+
+def _holds(engine: Engine, link: Link, state: memoryview, *, compute: bool) -> bool:
+    end = link.start + len(link.tokens)
+    fits = len(link.tokens) <= engine.max_batch and end <= engine.context
+    if not fits or max(link.tokens) >= engine.vocabulary.size:
+        return False
+    if not compute:
+        return engine.restore(state, len(link.tokens))
+    engine.read(link.tokens)
+    return engine.save(link.start, end) == state

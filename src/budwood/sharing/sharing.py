@@ -1,0 +1,88 @@
+"""Packs and remotes, as users hold them. What they need is imported late."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from budwood.errors import InputError
+from budwood.graft.runner import Runner
+from budwood.paths import as_path
+from budwood.progress import OnProgress
+from budwood.sharing.report import Moved
+from budwood.store.stock import Stock
+
+if TYPE_CHECKING:
+    from budwood.sharing.holdings import Holdings
+
+
+class Sharing:
+    """Each method is safe to interrupt, and to run again."""
+
+    def __init__(self, runner: Runner, home: Path, on_progress: OnProgress) -> None:
+        self._runner = runner
+        self._home = home
+        self._on_progress = on_progress
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        collections: Sequence[str] = (),
+        only: Sequence[str] = (),
+        names: Sequence[str] = (),
+        blocks: bool = True,
+    ) -> Moved:
+        """Write all of the home into one file, or what fits every selection that is given.
+
+        `only` takes entries, documents, skills and pins. `names` takes entries' ids, documents'
+        paths or folders, and the names of skills and pins.
+        """
+        from budwood.sharing.exporting import choose, write_pack
+
+        if any(isinstance(given, str) for given in (collections, only, names)):
+            raise InputError("A selection takes a list. Put a single name in brackets.")
+        with self._opened() as (holdings, stock):
+            chosen = choose(holdings, collections, only, names)
+            return write_pack(as_path(path), holdings, stock, chosen, blocks, self._on_progress)
+
+    def import_(
+        self, path: str | os.PathLike[str], *, verify: bool = False, sample: int | None = None
+    ) -> Moved:
+        """Take in a pack. `verify` computes every block again first, and `sample` so many."""
+        from budwood.sharing.importing import Import
+
+        if sample is not None and sample < 1:
+            raise InputError(f"--verify-sample must be at least 1, not {sample}.")
+        with self._opened() as (holdings, stock):
+            work = Import(holdings, stock, self._runner, self._on_progress)
+            checking = verify or sample is not None
+            return work.run(as_path(path), verify=checking, sample=None if verify else sample)
+
+    def push(self, url: str | os.PathLike[str], *, blocks: bool = True) -> Moved:
+        """Send what the remote lacks, and what was removed here."""
+        from budwood.sharing.bucket import Bucket
+        from budwood.sharing.pushing import Push
+
+        with self._opened() as (holdings, stock):
+            (bucket := Bucket(os.fspath(url))).check_format(create=True)
+            return Push(bucket, holdings, stock, self._on_progress).run(with_blocks=blocks)
+
+    def pull(self, url: str | os.PathLike[str], *, blocks: bool = True) -> Moved:
+        """Take what is new on the remote, and remove what was removed from it."""
+        from budwood.sharing.bucket import Bucket
+        from budwood.sharing.pulling import Pull
+
+        with self._opened() as (holdings, stock):
+            (bucket := Bucket(os.fspath(url))).check_format(create=False)
+            work = Pull(bucket, holdings, stock, self._on_progress)
+            return work.run(self._runner, with_blocks=blocks)
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[tuple["Holdings", Stock]]:
+        from budwood.sharing.holdings import Holdings
+
+        with Holdings(self._home) as holdings, contextlib.closing(Stock(holdings.home)) as stock:
+            holdings.home.check_format()
+            yield holdings, stock

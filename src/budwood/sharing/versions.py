@@ -1,0 +1,80 @@
+"""Which version of each item a remote has, and which this home last agreed with it on.
+
+A version is an object that is never rewritten, so writers need no lock. Its name says enough to
+compare it without reading it.
+"""
+
+import json
+import re
+from dataclasses import astuple, dataclass
+
+from budwood.sharing.bucket import Bucket
+from budwood.sharing.holdings import Holdings
+from budwood.sharing.items import Address
+from budwood.store.database import UserData
+
+REMOVED = "removed"
+
+_NAME = re.compile(r"items/([0-9a-f]{32})-([0-9]{1,18})-(\w{1,16})-(\w{1,16})\.json")
+_TABLE = """CREATE TABLE IF NOT EXISTS agreed (
+    remote TEXT, address TEXT, version TEXT NOT NULL, PRIMARY KEY (remote, address)
+) WITHOUT ROWID"""
+
+
+@dataclass(frozen=True, order=True)
+class Version:
+    id: str
+    number: int
+    text: str
+    """The digest of the item's text, or `REMOVED`."""
+    blocks: str
+
+    @property
+    def name(self) -> str:
+        return f"items/{self.id}-{self.number}-{self.text}-{self.blocks}.json"
+
+    @classmethod
+    def named(cls, name: str) -> "Version | None":
+        found = _NAME.fullmatch(name)
+        return cls(found[1], int(found[2]), found[3], found[4]) if found else None
+
+
+def on_remote(bucket: Bucket) -> dict[str, list[Version]]:
+    """For each item, the one that counts comes last."""
+    versions: dict[str, list[Version]] = {}
+    for version in sorted(filter(None, map(Version.named, bucket.sizes("items")))):
+        versions.setdefault(version.id, []).append(version)
+    return versions
+
+
+class Agreed:
+    """Kept in the same file as the items, so that a lost or restored file is no mass removal."""
+
+    def __init__(self, holdings: Holdings, url: str) -> None:
+        self._holdings = holdings
+        self._url = url
+        self.addresses: dict[str, Address] = {}
+        self.versions: dict[str, Version] = {}
+        for tenant in holdings.tenants():
+            for file in (holdings.catalog(tenant).data, holdings.archive(tenant).data):
+                with file.changing() as data:
+                    data.execute(_TABLE)
+                    query = "SELECT address, version FROM agreed WHERE remote = ?"
+                    rows = data.execute(query, (url,)).fetchall()
+                for address, name in rows:
+                    if version := Version.named(name):
+                        self.addresses[version.id] = Address(*json.loads(address))
+                        self.versions[version.id] = version
+
+    def record(self, address: Address, version: Version) -> None:
+        """Nothing is kept of what was removed."""
+        key = self._url, json.dumps(astuple(address))
+        with self._file(address).changing() as data:
+            data.execute(_TABLE)
+            data.execute("DELETE FROM agreed WHERE remote = ? AND address = ?", key)
+            if version.text != REMOVED:
+                data.execute("INSERT INTO agreed VALUES (?, ?, ?)", (*key, version.name))
+
+    def _file(self, address: Address) -> UserData:
+        owner = self._holdings.catalog if address.kind == "entry" else self._holdings.archive
+        return owner(address.tenant).data

@@ -1,0 +1,91 @@
+"""Whole block files, on their way into or out of a store."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from budwood.files import make_private_folder, sync
+from budwood.store import block
+from budwood.store.home import Home
+from budwood.store.index import Index
+from budwood.store.shelf import Keep, Shelf
+from budwood.store.upkeep import reporting_faults
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    key: bytes
+    parent: bytes
+    fingerprint: bytes
+    size: int
+
+
+class Stock:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._shelf = Shelf(home)
+        self.path = self._shelf.path
+
+    def blocks(self) -> list[Listed]:
+        def listed(index: Index) -> list[Listed]:
+            self._shelf.adopt_all(index)
+            return [Listed(*row) for row in index.rows()]
+
+        with reporting_faults(self._home):
+            return parents_first(self._shelf.change(listed))
+
+    def configurations(self) -> dict[bytes, dict[str, str]]:
+        with reporting_faults(self._home):
+            return self._shelf.change(Index.configurations)
+
+    def take(self, file: Path, parts: Mapping[str, str], keep: Keep) -> bool:
+        """Move in a checked file from the same disk. False if there is no room for it."""
+        link, size = block.read_link(file), file.stat().st_size
+        path = self.path(link.key)
+
+        def move(index: Index) -> bool:
+            if not self._shelf.evict_to(index, self._home.limit() - size, keep):
+                return False
+            make_private_folder(path.parent)
+            file.replace(path)
+            sync(path.parent)
+            index.add(link, size)
+            if parts:
+                index.describe(link.fingerprint, parts)
+            return True
+
+        with reporting_faults(self._home):
+            sync(file)
+            return self._shelf.change(move)
+
+    def close(self) -> None:
+        self._shelf.close()
+
+
+def parents_first(blocks: Iterable[Listed]) -> list[Listed]:
+    """Chain by chain, so that any first part of the list is of use by itself."""
+    by_key, children = {one.key: one for one in blocks}, dict[bytes, list[Listed]]()
+    for one in by_key.values():
+        children.setdefault(one.parent, []).append(one)
+    ordered, pending = [], [one for one in by_key.values() if one.parent not in by_key]
+    while pending:
+        ordered.append(one := pending.pop())
+        pending += children.get(one.key, ())
+    return ordered
+
+
+def with_ancestors(blocks: list[Listed], keys: Collection[bytes]) -> list[Listed]:
+    """`blocks` has parents first, here and below."""
+    wanted = set(keys)
+    for one in reversed(blocks):
+        if one.key in wanted:
+            wanted.add(one.parent)
+    return [one for one in blocks if one.key in wanted]
+
+
+def with_descendants(blocks: list[Listed], keys: Collection[bytes]) -> set[bytes]:
+    found = set(keys)
+    for one in blocks:
+        if one.parent in found:
+            found.add(one.key)
+    return found

@@ -1,0 +1,244 @@
+import hashlib
+import io
+import json
+import tarfile
+
+import pytest
+from blake3 import blake3
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from budwood import BudwoodError, InputError, Task
+from budwood.api import Borrowed
+from budwood.graft.caller import Caller
+from budwood.store.stock import Stock
+from tests.library.support import BOXES, learned
+from tests.sharing.support import QUESTION, SYSTEM, blocks_of, knowledge_of
+from tests.support import block_files, hit, in_new_process, miss, run_in_new_process
+
+
+@pytest.fixture
+def pack(here, tmp_path):
+    here.sharing().export(tmp_path / "all.pack")
+    return tmp_path / "all.pack"
+
+
+def members_of(pack):
+    with tarfile.open(pack) as tar:
+        return [(member.name, tar.extractfile(member).read()) for member in tar]
+
+
+def repack(pack, members):
+    """As a forger would, with every digest made anew."""
+    head, *body, _ = members
+    sha = hashlib.sha256
+    body = [(f"items/{sha(d).hexdigest()}.json" if n[:6] == "items/" else n, d) for n, d in body]
+    end = sha(head[1] + "".join(f"\n{name}" for name, _ in body).encode()).hexdigest().encode()
+    with tarfile.open(pack, "w") as tar:
+        for name, data in (head, *body, ("end.sha256", end)):
+            info = tarfile.TarInfo(name)
+            info.size, info.mtime = len(data), 0.5
+            tar.addfile(info, io.BytesIO(data))
+
+
+def forged(block):
+    data, at = bytearray(block), 160 + 4 * int.from_bytes(block[12:16], "little")
+    data[-2] ^= 1
+    data[128:160] = blake3(data[at + 32 :]).digest()
+    data[at : at + 32] = hashlib.sha256(data[:at]).digest()
+    return bytes(data)
+
+
+def files_in(home):
+    return sorted(path for path in home.rglob("*"))
+
+
+def test_everything_arrives_and_hits(here, there, pack, tmp_path, caplog):
+    moved = there.sharing().import_(pack, verify=True)
+    assert (moved.entries, moved.documents, moved.skills, moved.pins) == (3, 1, 1, 1)
+    assert moved.recomputed_blocks == moved.blocks == len(blocks_of(here)) > 8
+    assert (blocks_of(there), knowledge_of(there)) == (blocks_of(here), knowledge_of(here))
+    assert hit(there, system=SYSTEM).logits_sha256 == hit(here, system=SYSTEM).logits_sha256
+    (tmp_path / "farm.txt").unlink()
+    assert there.documents("farm").ask(QUESTION, max_tokens=1).miss is None
+    assert there.documents("farm").add(tmp_path / "pruning.md").removed == 0
+    assert caplog.text == ""
+    again = there.sharing().import_(pack)
+    assert (again.entries, again.documents, again.blocks, again.notes) == (0, 0, 0, [])
+    assert there.store.check().ok
+
+
+def test_the_commands(here, tiny, tmp_path):
+    pack, elsewhere = tmp_path / "a.pack", {"BUDWOOD_HOME": str(tmp_path / "there")}
+    assert json.loads(in_new_process("export", pack, "--json").stdout)["entries"] == 3
+    done = in_new_process(
+        "import", pack, "-m", tiny, "--threads=1", "--verify-sample=2", env=elsewhere
+    )
+    assert b"recomputed blocks 2" in done.stdout
+    answer = run_in_new_process(tiny, "-s", SYSTEM, "Why?", env=elsewhere)
+    assert answer["logits_sha256"] == hit(here, system=SYSTEM).logits_sha256
+    assert answer["usage"]["grafted_tokens"] > 1000
+
+
+def test_what_is_removed_after_an_import_takes_its_blocks(here, there, pack, tmp_path):
+    there.sharing().import_(pack)
+    before = len(blocks_of(there))
+    for budwood in (here, there):
+        budwood.documents("farm").remove(tmp_path / "farm.txt")
+        budwood.library().remove(budwood.library().entries()[0].id)
+    assert blocks_of(there) == blocks_of(here)
+    assert len(blocks_of(there)) < before - 3
+
+
+def test_a_selection_holds_nothing_else(here, there, tmp_path):
+    moved = here.sharing().export(pack := tmp_path / "farm.pack", collections=["farm"])
+    assert (moved.entries, moved.documents, moved.skills, moved.pins) == (0, 1, 0, 0)
+    there.sharing().import_(pack)
+    miss(there, system=SYSTEM)
+    assert there.documents("farm").ask(QUESTION, max_tokens=1).usage.grafted_tokens > 1000
+    first = here.library().entries()[0].id
+    assert here.sharing().export(pack, names=[first, str(tmp_path)]).entries == 1
+    assert here.sharing().export(pack, only=["skills"], blocks=False).blocks == 0
+    with pytest.raises(InputError, match="Nothing fits"):
+        here.sharing().export(pack, collections=["farn"])
+    with pytest.raises(InputError, match="not a pack"):
+        here.sharing().export(tmp_path / "farm.txt")
+
+
+def test_a_backup_keeps_tenants_and_corrections(here, there, pack, tmp_path):
+    with Borrowed(here, Caller("guest")) as guest:
+        learned(guest.library(), BOXES[:1])
+    here.library().correct(BOXES[0].problem, "99")
+    here.sharing().export(later := tmp_path / "later.pack")
+    for file in (pack, later, pack):
+        assert there.sharing().import_(file).ok
+    assert there.library().solve(BOXES[0].problem).answer == "99"
+    with Borrowed(there, Caller("guest")) as guest:
+        assert guest.library().solve(BOXES[0].problem).answer == "21"
+
+
+@pytest.mark.parametrize("verify", [False, True])
+def test_under_another_configuration_the_text_comes_in(start, here, pack, tmp_path, verify):
+    other = start(home=tmp_path / "other", kv_type="f32")
+    moved = other.sharing().import_(pack, verify=verify)
+    assert "KV type was f16" in moved.notes[0]
+    assert (moved.blocks == 0, knowledge_of(other)) == (verify, knowledge_of(here))
+    miss(other, system=SYSTEM)
+    hit(other, system=SYSTEM)
+
+
+def test_blocks_of_another_build_stay_out(there, pack, start, tmp_path, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "other")
+    moved = there.sharing().import_(pack)
+    assert (moved.entries, moved.blocks, "system" in moved.notes[0]) == (3, 0, True)
+
+
+@pytest.mark.parametrize("which", [0, -1])
+def test_one_forged_byte_is_caught_only_by_recomputing(there, pack, which):
+    members = members_of(pack)
+    at = [at for at, (name, _) in enumerate(members) if name.endswith(".kv")][which]
+    members[at] = members[at][0], forged(members[at][1])
+    repack(pack, members)
+    with pytest.raises(BudwoodError, match="not what this model computes"):
+        there.sharing().import_(pack, verify=True)
+    assert files_in(there.home) == []
+    assert there.sharing().import_(pack).blocks
+    with pytest.raises(BudwoodError, match="not what this model computes"):
+        there.sharing().import_(pack, sample=1000)
+
+
+def test_a_block_that_cannot_be_recomputed_stays_out(there, pack):
+    members = members_of(pack)
+    repack(pack, [(n, d) for n, d in members if not (n.endswith(".kv") and d[16:24] == bytes(8))])
+    moved = there.sharing().import_(pack, verify=True)
+    assert (moved.blocks, moved.left_out_blocks > 0) == (0, True)
+
+
+def test_an_entry_must_pass_again_and_contradict_nothing(there, pack):
+    repack(pack, [(n, d.replace(b'"answer":"21"', b'"answer":"22"')) for n, d in members_of(pack)])
+    learned(there.library(), [Task(BOXES[1].problem, answer="108", program="print(12 * 9)")])
+    moved = there.sharing().import_(pack)
+    assert moved.entries == 1
+    assert "fails its verifier" in moved.faults[0]
+    assert "here has the answer 108" in moved.faults[1]
+
+
+def _with_member(pack, name, **fields):
+    info = tarfile.TarInfo(name)
+    for field, value in fields.items():
+        setattr(info, field, value)
+    data, at = pack.read_bytes(), pack.read_bytes().index(b"blocks/")
+    pack.write_bytes(data[:at] + info.tobuf(tarfile.GNU_FORMAT) + data[at:])
+
+
+def _oversized(pack):
+    _with_member(pack, f"items/{'0' * 64}.json", size=300_000_000)
+    with pack.open("r+b") as file:
+        file.truncate(400_000_000)
+
+
+DAMAGE = {
+    "ends before": lambda p: p.write_bytes(p.read_bytes()[: p.stat().st_size // 2]),
+    "cut short": lambda p: p.write_bytes(p.read_bytes()[:-600]),
+    "no plain tar": lambda p: p.write_bytes(b""),
+    "which no pack does": lambda p: _with_member(p, "../../outside"),
+    "not a plain file": lambda p: _with_member(p, "link", type=tarfile.SYMTYPE, linkname="/"),
+    "claims": lambda p: _with_member(p, f"blocks/{'0' * 64}.kv", size=2**60),
+    "is over 256": _oversized,
+    "newer Budwood": lambda p: p.write_bytes(
+        p.read_bytes().replace(b'"format": 1', b'"format": 2')
+    ),
+    "does not match its digest": lambda p: p.write_bytes(p.read_bytes().replace(b"barn", b"yard")),
+    "malformed": lambda p: repack(
+        p, [(n, d.replace(b'"tenant":""', b'"tenant":".."')) for n, d in members_of(p)]
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", DAMAGE)
+def test_a_bad_pack_is_refused_and_changes_nothing(there, pack, fault):
+    DAMAGE[fault](pack)
+    with pytest.raises(InputError, match=fault):
+        there.sharing().import_(pack)
+    assert files_in(there.home) == []
+
+
+def test_no_changed_byte_gets_in(here, there, pack):
+    whole = pack.read_bytes()
+
+    @settings(max_examples=60)
+    @given(st.integers(0, 12_000) | st.integers(0, len(whole) - 1))
+    def check(at):
+        pack.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        try:
+            there.sharing().import_(pack)
+        except InputError:
+            return
+        # The byte was padding.
+        assert (blocks_of(there), knowledge_of(there)) == (blocks_of(here), knowledge_of(here))
+
+    check()
+
+
+def test_an_interrupted_import_is_finished_by_the_next(here, there, pack, monkeypatch):
+    take = Stock.take
+
+    def twice(self, *arguments):
+        if len(block_files(there.home)) == 2:
+            raise KeyboardInterrupt
+        return take(self, *arguments)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Stock, "take", twice) or there.sharing().import_(pack)
+    assert there.sharing().import_(pack).blocks == len(blocks_of(here)) - 2
+    assert blocks_of(there) == blocks_of(here)
+
+
+def test_the_limit_is_kept_and_damage_is_not_exported(here, there, pack):
+    there.store.set_limit(limit := here.store.stats().bytes // 2)
+    assert "do not fit" in there.sharing().import_(pack).notes[0]
+    assert 0 < there.store.stats().bytes <= limit
+    damaged = block_files(here.home)[0]
+    damaged.write_bytes(damaged.read_bytes()[:-1] + b"?")
+    assert here.sharing().export(pack).left_out_blocks == 1
+    assert there.sharing().import_(pack).ok
