@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.planted import invent
 from budwood import Answer, Budwood, Cited
+from budwood.defaults import DEFAULT_PAGES
 from budwood.documents import asking
 from budwood.documents.archive import Archive
 from budwood.store import Home
@@ -63,7 +64,7 @@ def search(options: argparse.Namespace, budwood: Budwood) -> None:
     archive = Archive(Home(budwood.home), "default")
 
     def chosen(question: str) -> str:
-        pages = asking.choose(question, archive.search(question), asking.DEFAULT_PAGES)
+        pages = asking.choose(question, archive.search(question), DEFAULT_PAGES)
         return "".join(page.text for page in pages)
 
     for language in ("en", "de", "zh"):

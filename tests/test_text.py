@@ -1,7 +1,6 @@
 import pytest
 
-from budwood import InputError
-from budwood import text as text_module
+from budwood import InputError, text as text_module
 from budwood.sizes import format_size, parse_size
 from budwood.text import decode, read_text, well_formed
 

@@ -1,4 +1,9 @@
-"""The Python API: `Budwood`, the one object that users hold."""
+"""The Python API: `Budwood`, the one object that users hold.
+
+Each feature is imported when it is first used, since a warm run takes less time than importing all.
+"""
+
+from __future__ import annotations
 
 import datetime
 import logging
@@ -7,13 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from budwood import models
-from budwood.audit.audit import Audit
-from budwood.documents.archive import Archive
-from budwood.documents.collection import Documents
-from budwood.documents.skills import Skills, with_skill
 from budwood.engine import Attention, EngineSettings, KVType
 from budwood.errors import BudwoodError, InputError
 from budwood.graft.caller import Caller
@@ -30,13 +31,19 @@ from budwood.graft.request import (
 )
 from budwood.graft.respond import Logprob, Request, respond
 from budwood.graft.runner import Runner, Stream
-from budwood.library.catalog import Catalog
-from budwood.library.library import Library
 from budwood.paths import as_path, default_home
 from budwood.progress import OnProgress, ignore_progress
-from budwood.sharing.sharing import Sharing
 from budwood.store import BlockStore, Home, Upkeep
 from budwood.text import read_text, well_formed
+
+if TYPE_CHECKING:
+    from budwood.audit.audit import Audit
+    from budwood.documents.archive import Archive
+    from budwood.documents.collection import Documents
+    from budwood.documents.skills import Skills
+    from budwood.library.catalog import Catalog
+    from budwood.library.library import Library
+    from budwood.sharing.sharing import Sharing
 
 PathLike = str | os.PathLike[str]
 
@@ -81,6 +88,7 @@ class Budwood:
         attention: Attention = "auto",
         adapter: PathLike | None = None,
         adapter_scale: float = 1.0,
+        speculate: bool = True,
         remote: PathLike | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> None:
@@ -89,7 +97,9 @@ class Budwood:
         self._on_progress = on_progress
         self._home = Home(self.home)
         self.store = Upkeep(self._home, on_progress)
-        settings = EngineSettings(threads, context, kv_type, gpu_layers, attention)
+        settings = EngineSettings(
+            threads, context, kv_type, gpu_layers, attention, speculate=speculate
+        )
         # A teacher is another model, which the adapter would not fit.
         self._new_runner = partial(
             Runner, settings=settings, home=self._home, on_progress=on_progress
@@ -152,23 +162,34 @@ class Budwood:
 
     def library(self, collection: str = "default") -> Library:
         """A collection of verified solutions, to learn into and to solve with."""
+        from budwood.library.catalog import Catalog
+        from budwood.library.library import Library
+
         catalog = self._catalogs.setdefault(collection, Catalog(self._home, collection))
         return Library(catalog, self._runner, self._new_runner, self._on_progress)
 
     def documents(self, collection: str = "default") -> Documents:
         """A collection of documents, to add to, search and ask."""
+        from budwood.documents.collection import Documents
+
         return Documents(self._archive(collection), self._runner, self._on_progress)
 
     def skills(self, collection: str = "default") -> Skills:
         """The manuals that the option `skill` can name."""
+        from budwood.documents.skills import Skills
+
         return Skills(self._archive(collection), self._runner)
 
     def audit(self) -> Audit:
         """Proofs of exactness, on this model and machine."""
+        from budwood.audit.audit import Audit
+
         return Audit(self._runner, self.home, self._on_progress)
 
     def sharing(self) -> Sharing:
         """Packs and remotes, to move knowledge between machines."""
+        from budwood.sharing.sharing import Sharing
+
         return Sharing(self._runner, self.home, self._on_progress)
 
     def pull(self) -> Path:
@@ -198,11 +219,15 @@ class Budwood:
         self._home.close()
 
     def _archive(self, collection: str) -> Archive:
+        from budwood.documents.archive import Archive
+
         return self._archives.setdefault(collection, Archive(self._home, collection))
 
     def _with_skill(self, prompt: Prompt, options: PrefixOptions) -> Prompt:
         if (name := options.get("skill")) is None:
             return prompt
+        from budwood.documents.skills import with_skill
+
         archive = self._archive(options.get("collection", "default"))
         return with_skill(prompt, name, archive, self._runner, fresh=bool(options.get("fresh")))
 

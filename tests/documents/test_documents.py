@@ -1,8 +1,7 @@
 import shutil
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from budwood import InputError
 from budwood.documents.asking import NOT_FOUND, declines

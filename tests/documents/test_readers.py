@@ -6,8 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from budwood.documents.readers import Content, limits, read_document, reader
 from budwood.documents.readers.html import read_html

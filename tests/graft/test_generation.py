@@ -5,8 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from budwood import InputError
 from budwood.engine import EngineSettings, load_engine
@@ -20,7 +19,7 @@ def sent(pieces, stops=()):
     reply, texts = ReplyText(stops), []
     for piece in pieces:
         texts.append(reply.add(piece))
-        if reply.stopped:
+        if reply.stopped_by:
             break
     return [*texts, reply.finish()]
 

@@ -2,8 +2,7 @@ import datetime
 import itertools
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from budwood import InputError, Message
 from budwood.engine import EngineSettings, load_engine

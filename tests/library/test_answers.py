@@ -1,8 +1,7 @@
 import time
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from budwood.library.answers import printed_answer, same_answer, stated_answer, vote_key
 

@@ -6,8 +6,7 @@ import time
 
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from budwood.errors import InputError
 from budwood.library.tasks import BadRow, Task, limits, read_tasks

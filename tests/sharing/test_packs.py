@@ -5,8 +5,7 @@ import tarfile
 
 import pytest
 from blake3 import blake3
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from budwood import BudwoodError, InputError, Task
 from budwood.api import Borrowed
@@ -121,7 +120,7 @@ def test_a_backup_keeps_tenants_and_corrections(here, there, pack, tmp_path):
 def test_under_another_configuration_the_text_comes_in(start, here, pack, tmp_path, verify):
     other = start(home=tmp_path / "other", kv_type="f32")
     moved = other.sharing().import_(pack, verify=verify)
-    assert "KV type was f16" in moved.notes[0]
+    assert ("KV type was f16" in moved.notes[0], moved.ok) == (True, not verify)
     assert (moved.blocks == 0, knowledge_of(other)) == (verify, knowledge_of(here))
     miss(other, system=SYSTEM)
     hit(other, system=SYSTEM)
@@ -134,7 +133,7 @@ def test_blocks_of_another_build_stay_out(there, pack, start, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("which", [0, -1])
-def test_one_forged_byte_is_caught_only_by_recomputing(there, pack, which):
+def test_one_forged_byte_is_caught_only_by_recomputing(here, there, pack, which):
     members = members_of(pack)
     at = [at for at, (name, _) in enumerate(members) if name.endswith(".kv")][which]
     members[at] = members[at][0], forged(members[at][1])
@@ -143,6 +142,9 @@ def test_one_forged_byte_is_caught_only_by_recomputing(there, pack, which):
         there.sharing().import_(pack, verify=True)
     assert files_in(there.home) == []
     assert there.sharing().import_(pack).blocks
+    here.sharing().export(honest := pack.with_name("honest.pack"))
+    assert there.sharing().import_(honest, verify=True).blocks == 1
+    assert blocks_of(there) == blocks_of(here)
     with pytest.raises(BudwoodError, match="not what this model computes"):
         there.sharing().import_(pack, sample=1000)
 
@@ -242,3 +244,20 @@ def test_the_limit_is_kept_and_damage_is_not_exported(here, there, pack):
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"?")
     assert here.sharing().export(pack).left_out_blocks == 1
     assert there.sharing().import_(pack).ok
+
+
+def test_a_selection_leaks_no_page_that_was_read_before_its_own(budwood, there, tmp_path):
+    documents = budwood.documents()
+    documents.upload("secret.md", b"Zebra wages ledger: forty crowns.")
+    documents.upload("public.md", b"Quince harvest: October.")
+    asked = documents.ask("Zebra wages ledger and quince harvest?", max_tokens=1)
+    assert [source.path for source in asked.sources] == ["upload:secret.md", "upload:public.md"]
+    assert budwood.sharing().export(tmp_path / "a.pack", names=["upload:public.md"]).blocks == 0
+
+
+def test_an_old_backup_leaves_the_last_correction(budwood, tmp_path):
+    for answer in "565":
+        budwood.sharing().export(tmp_path / "a.pack")
+        budwood.library().correct("What is it?", answer)
+    budwood.sharing().import_(tmp_path / "a.pack")
+    assert budwood.library().solve("What is it?").answer == "5"

@@ -174,3 +174,35 @@ def test_wrong_credentials_are_named(budwood, s3, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(BudwoodError, match="credentials"):
         budwood.sharing().push(s3)
+
+
+def test_an_old_pack_or_a_repair_rolls_nothing_back(here, there, tmp_path):
+    here.sharing().export(pack := tmp_path / "old.pack")
+    here.sharing().push(remote := str(tmp_path / "remote"))
+    (tmp_path / "farm.txt").write_text("The quince press stands in the cellar.")
+    here.documents("farm").add(tmp_path / "farm.txt")
+    here.library().remove(here.library().entries()[0].id)
+    here.sharing().push(remote)
+    wanted = knowledge_of(here)
+    there.sharing().import_(pack)
+    there.sharing().push(remote)
+    in_step(remote, here, there)
+    assert knowledge_of(here) == knowledge_of(there) == wanted
+
+    (tmp_path / "farm.txt").write_text("The quince press stands in the loft.")
+    here.documents("farm").add(tmp_path / "farm.txt")
+    here.sharing().push(remote)
+    next(tmp_path.glob("remote/items/*-3-*")).write_text("damaged")
+    assert not there.sharing().pull(remote).ok
+    in_step(remote, there, here)
+    assert all("loft" in one.documents("farm").search(QUESTION)[0].text for one in (here, there))
+
+
+def test_blocks_that_went_up_by_themselves_go_with_their_text(start, tmp_path):
+    with start(remote=(remote := str(tmp_path / "remote"))) as budwood:
+        budwood.documents().upload("a.txt", SYSTEM.encode())
+        budwood.documents().warm()
+    budwood.documents().remove("upload:a.txt")
+    assert budwood.sharing().pull(remote).blocks == 0
+    budwood.sharing().push(remote)
+    assert len(Bucket(remote).blocks()) == 1, "the instruction alone"

@@ -24,6 +24,9 @@ class _AlteringStore(BlockStore):
 
     place = 0.0
 
+    def stamp(self, link: Link) -> None:
+        """So that nothing is kept in the engine, and each sample comes from the disk."""
+
     def get(self, link: Link) -> memoryview | Absent:
         state = super().get(link)
         if self.place and not isinstance(state, Absent):

@@ -1,5 +1,7 @@
 """The `budwood` command: its verbs, and how errors become exit statuses."""
 
+import gc
+import importlib
 import io
 import logging
 import os
@@ -10,50 +12,45 @@ import typer
 
 import budwood
 from budwood import BudwoodError, InputError
-from budwood.cli import (
-    audit,
-    demo,
-    doctor,
-    documents,
-    evaluate,
-    library,
-    models,
-    run,
-    serve,
-    sharing,
-    skills,
-    solving,
-    store,
-)
 from budwood.cli.output import Warnings, bars, note
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    run.run,
-    run.warm,
-    solving.learn,
-    solving.solve,
-    serve.serve,
-    models.pull,
-    doctor.doctor,
-    demo.demo,
-):
-    app.command()(command)
-for command in (documents.add, documents.search, documents.ask):
-    app.command()(command)
-app.add_typer(documents.app, name="docs")
-app.add_typer(skills.app, name="skills")
-app.command("eval")(evaluate.evaluate)
-app.add_typer(library.app, name="library")
-app.command()(sharing.export)
-app.command("import")(sharing.import_)
-app.add_typer(sharing.app, name="remote")
-app.add_typer(audit.app, name="audit")
-app.add_typer(models.app, name="models")
-app.add_typer(store.app, name="store")
+# Each verb's module, and its name there. Only the one that is typed is imported.
+_VERBS = {
+    "run": "run.run",
+    "warm": "run.warm",
+    "learn": "solving.learn",
+    "solve": "solving.solve",
+    "eval": "evaluate.evaluate",
+    "add": "documents.add",
+    "search": "documents.search",
+    "ask": "documents.ask",
+    "serve": "serve.serve",
+    "export": "sharing.export",
+    "import": "sharing.import_",
+    "pull": "models.pull",
+    "doctor": "doctor.doctor",
+    "demo": "demo.demo",
+    "library": "library.app",
+    "docs": "documents.app",
+    "skills": "skills.app",
+    "audit": "audit.app",
+    "remote": "sharing.app",
+    "models": "models.app",
+    "store": "store.app",
+}
 
 
-@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+def build_app(only: str = "") -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    helping = {"help_option_names": ["-h", "--help"]}
+    app.callback(invoke_without_command=True, context_settings=helping)(root)
+    for verb in [only] if only in _VERBS else _VERBS:
+        module, name = _VERBS[verb].split(".")
+        found = getattr(importlib.import_module(f"budwood.cli.{module}"), name)
+        app.add_typer(found, name=verb) if name == "app" else app.command(verb)(found)
+    return app
+
+
 def root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
@@ -67,17 +64,22 @@ def root(
 
 
 def main() -> NoReturn:
+    # Nothing here multiplies matrices in NumPy, and starting its threads takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stderr = sys.stderr or io.StringIO()  # None, if the caller closed it
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     logging.getLogger("budwood").addHandler(Warnings())
-    sys.exit(execute(sys.argv[1:]))
+    status = execute(sys.argv[1:])
+    gc.freeze()  # Collecting all modules on the way out would only cost time.
+    sys.exit(status)
 
 
 def execute(arguments: list[str]) -> int:
     try:
         try:
+            app = build_app(*arguments[:1])
             status = app(arguments, prog_name="budwood", standalone_mode=False)
         finally:
             bars.close()

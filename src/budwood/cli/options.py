@@ -8,20 +8,26 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
-from budwood import Budwood, InputError, Receipts
+from budwood import Budwood, InputError
 from budwood.api import PrefixOptions, RunOptions
 from budwood.cli.output import bars, note
-from budwood.documents.asking import DEFAULT_PAGES
-from budwood.documents.collection import DEFAULT_ANSWER_TOKENS
+from budwood.defaults import (
+    DEFAULT_ANSWER_TOKENS,
+    DEFAULT_PAGES,
+    DEFAULT_PROGRAM_TOKENS,
+    DEFAULT_SAMPLES,
+)
 from budwood.engine import Attention, KVType
 from budwood.graft.request import DEFAULT_MAX_TOKENS
-from budwood.library.library import EffortOptions
-from budwood.library.solver import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES
 from budwood.models import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from budwood import Receipts
+    from budwood.library.library import EffortOptions
 
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 Think = Annotated[bool, Option("--think", help="Let a reasoning model think first.")]
@@ -51,6 +57,10 @@ class EngineFlags:
         str | None, Option(metavar="FILE", help="A LoRA adapter for the model, as GGUF.")
     ] = None
     adapter_scale: Annotated[float | None, Option(help="Its strength. Default: 1.")] = None
+    speculate: Annotated[
+        bool | None,
+        Option(help="Guess a reply's next tokens from the text so far. Default: on."),
+    ] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
@@ -138,8 +148,8 @@ class EffortFlags(SamplingFlags):
     samples: Annotated[int, Option(help="The most programs to try.")] = DEFAULT_SAMPLES
     think: Think = False
 
-    def effort(self) -> EffortOptions:
-        return cast(EffortOptions, vars(self))
+    def effort(self) -> "EffortOptions":
+        return cast("EffortOptions", vars(self))
 
 
 @dataclass(frozen=True)
@@ -159,15 +169,20 @@ class ReceiptFlags:
     )
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Receipts | None]:
+    def open(self) -> Iterator["Receipts | None"]:
         if self.hashes_only and not self.receipts:
             raise InputError("--hashes-only needs --receipts FILE.")
-        receipts = Receipts(self.receipts, text=not self.hashes_only) if self.receipts else None
-        before = receipts and receipts.last_sha256
+        if not self.receipts:
+            yield None
+            return
+        from budwood import Receipts
+
+        receipts = Receipts(self.receipts, text=not self.hashes_only)
+        before = receipts.last_sha256
         try:
             yield receipts
         finally:
-            if receipts and receipts.last_sha256 != before:
+            if receipts.last_sha256 != before:
                 note(f"The last receipt's hash is {receipts.last_sha256}")
 
 

@@ -19,7 +19,7 @@ from budwood.cli.options import (
     with_groups,
 )
 from budwood.cli.output import bars, note, print_json, savings
-from budwood.documents.skills import AUTO
+from budwood.defaults import AUTO
 from budwood.text import read_stream
 
 _LEAVE = ("/bye", "/exit", "/quit")

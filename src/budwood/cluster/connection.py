@@ -11,6 +11,7 @@ from budwood.engine import EngineSettings, Fingerprint
 from budwood.extras import needing_extra
 from budwood.graft.runner import Runner, from_anywhere
 from budwood.paths import default_home
+from budwood.sharing.bucket import Bucket
 from budwood.store.scratch import scratch
 
 with needing_extra("ray", "A cluster"):
@@ -60,6 +61,7 @@ class Recipe:
     @contextlib.contextmanager
     def open(self) -> Iterator[Budwood]:
         """On a worker: a home of its own, with the remote behind it."""
+        Bucket(self.remote).check_format(create=False)
         with (
             scratch(default_home()) as home,
             Budwood(self.model, home=home, remote=self.remote, **vars(self.settings)) as budwood,

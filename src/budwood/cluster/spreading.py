@@ -9,6 +9,7 @@ from typing import Any
 from budwood import Budwood, BudwoodError
 from budwood.cluster.connection import Recipe, connected, ray
 from budwood.files import open_private
+from budwood.sharing.bucket import RemoteError
 from budwood.sharing.read_through import SharedStore
 
 # Small, so that little is lost with a worker, and results come steadily.
@@ -82,4 +83,6 @@ class _Worker:
         assert isinstance(store, SharedStore)
         # A piece is done only when its blocks would outlive this worker.
         store.flush(None)
+        if store.last_fault:
+            raise RemoteError(f"{self._recipe.remote}, from a worker,", store.last_fault)
         return results

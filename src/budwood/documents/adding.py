@@ -88,12 +88,10 @@ def add(
 
     named, elsewhere = set(paths), []
     for file in filter(_is_gone, (Path(document.path) for document in archive.documents())):
-        if archive.stamp(str(file)) == FROM_ELSEWHERE:
-            continue
         if named.intersection(with_parents(file)):
             put(str(file), "", [])
             report.removed += 1
-        else:
+        elif archive.stamp(str(file)) != FROM_ELSEWHERE:
             elsewhere.append(file)
     if elsewhere:
         _log.warning(

@@ -8,7 +8,6 @@ from budwood.documents.archive import Source
 from budwood.graft.request import Answer, Message, Prompt
 from budwood.search.keywords import Hit
 
-DEFAULT_PAGES = 2
 NOT_FOUND = "The documents do not say."
 
 # Given a sentence to quote, a small model quotes it even when the page has the answer.

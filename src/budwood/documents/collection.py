@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from budwood.defaults import DEFAULT_ANSWER_TOKENS, DEFAULT_PAGES
 from budwood.documents import adding, asking
 from budwood.documents.adding import Added
 from budwood.documents.archive import Archive, Change, Document, Source
-from budwood.documents.asking import DEFAULT_PAGES, NOT_FOUND, Cited
+from budwood.documents.asking import NOT_FOUND, Cited
 from budwood.errors import InputError
 from budwood.graft.request import PromptTooLongError, Sampling, Timings, Usage
 from budwood.graft.runner import Runner
@@ -17,7 +18,6 @@ from budwood.progress import OnProgress, Progress
 from budwood.text import well_formed
 
 DEFAULT_RESULTS = 5
-DEFAULT_ANSWER_TOKENS = 512
 MAX_QUESTION = 10_000
 MAX_PAGES = 20
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from budwood.defaults import AUTO
 from budwood.documents.archive import Archive, Skill
 from budwood.documents.readers import read_document
 from budwood.errors import InputError
@@ -16,7 +17,6 @@ from budwood.paths import as_path
 from budwood.search.likeness import profile
 from budwood.store.home import check_name
 
-AUTO = "auto"
 MAX_DESCRIPTION = 1024
 
 _FOLLOW = "Follow the manual above."

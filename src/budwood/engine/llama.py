@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ MAIN, _SCRATCH = 0, 1
 _ABORTED = 2
 # Asking whether to stop costs a Python call for each node of the graph: too much for decoding.
 _LEAST_BATCH_TO_INTERRUPT = 32
+_LONGEST_GUESS = 7
 
 _Result = TypeVar("_Result")
 
@@ -62,10 +64,14 @@ class LlamaEngine:
         gpu_layers = (-1 if settings.gpu_layers is None else settings.gpu_layers) if on_gpu else 0
         model = self._on_worker(lambda: model_file.load_model(parts[0], gpu_layers))
         self._resources.callback(lib.llama_model_free, model)
-        self.vocabulary: Vocabulary = LlamaVocabulary(model)
+        described = fingerprint.describe_setup(parts, on_gpu, digests)
+        remember_tags = partial(digests.remember, ["tags", described])
+        self.vocabulary: Vocabulary = LlamaVocabulary(model, remember_tags)
         self.no_grafts_because: str | None = None
         self.window: int = max(lib.llama_model_n_swa(model), 0)
         self._recurrent = model_file.has_recurrent_layers(model)
+        self.max_guess = 0 if self._recurrent else _LONGEST_GUESS
+        self.resets = 0
         self._token_bytes = model_file.kv_bytes_per_token(model, settings.kv_type)
         self._measured_bytes: tuple[int, int] | None = None
         self.max_batch = fit_batch(self._token_bytes)
@@ -90,7 +96,7 @@ class LlamaEngine:
         self._resources.callback(lib.llama_batch_free, self._batch)
         self._length = 0
 
-        setup = fingerprint.describe_setup(parts, on_gpu, digests) | {
+        setup = described | {
             "adapter": digests.of_file(adapter) if adapter else "none",
             "adapter scale": str(float(settings.adapter_scale) if adapter else 1.0),
             "context": str(self.context),
@@ -118,7 +124,9 @@ class LlamaEngine:
         parameters.n_ctx = max(self.context, self.max_batch, 256)  # the probe needs room
         parameters.n_batch = parameters.n_ubatch = self.max_batch
         parameters.n_threads = parameters.n_threads_batch = threads
-        parameters.n_seq_max = parameters.n_outputs_max = 2
+        parameters.n_seq_max = 2
+        parameters.n_outputs_max = max(self.max_guess + 1, 2)
+        parameters.n_outputs_max_per_seq = 0
         parameters.kv_unified = True
         # Else a sliding window reuses cells, and a token's cell is no longer its position.
         parameters.swa_full = True
@@ -145,18 +153,32 @@ class LlamaEngine:
     def reset(self) -> None:
         # The engine starts a recurrent state as the old one times zero, which keeps its signs.
         lib.llama_memory_clear(self._memory, self._recurrent)
-        self._length = 0
+        self._length, self.resets = 0, self.resets + 1
+
+    def keep(self, length: int) -> bool:
+        if self._recurrent or not lib.llama_memory_seq_rm(self._memory, MAIN, length, -1):
+            return False
+        self._length = length
+        return True
 
     def read(self, tokens: Sequence[int], cancel: Event | None = None) -> None:
-        self._decode(tokens, cancel, want_logits=False)
+        self._decode(tokens, cancel, rows=0)
 
     def predict(self, tokens: Sequence[int], cancel: Event | None = None) -> Logits:
-        self._decode(tokens, cancel, want_logits=True)
-        pointer = lib.llama_get_logits_ith(self._context, -1)
-        logits: Logits = np.ctypeslib.as_array(pointer, (self.vocabulary.size,))
+        row: Logits = self._predict(tokens, cancel, rows=1)[0]
+        return row
+
+    def predict_each(self, tokens: Sequence[int], cancel: Event | None = None) -> Logits:
+        return self._predict(tokens, cancel, rows=len(tokens))
+
+    def _predict(self, tokens: Sequence[int], cancel: Event | None, *, rows: int) -> Logits:
+        self._decode(tokens, cancel, rows=rows)
+        pointer = lib.llama_get_logits(self._context)
+        logits: Logits = np.ctypeslib.as_array(pointer, (rows, self.vocabulary.size))
         if not np.isfinite(logits.max()):
             # Masked cells are multiplied by zero, which would spread a NaN to later requests.
             lib.llama_memory_clear(self._memory, True)
+            self.reset()
             raise BudwoodError(
                 "The model gave logits that are not numbers: its file may be damaged. "
                 "Fetch it again, or try --kv-type f32."
@@ -209,7 +231,7 @@ class LlamaEngine:
     def close(self) -> None:
         self._resources.close()
 
-    def _decode(self, tokens: Sequence[int], cancel: Event | None, *, want_logits: bool) -> None:
+    def _decode(self, tokens: Sequence[int], cancel: Event | None, *, rows: int) -> None:
         if not 0 < len(tokens) <= self.max_batch:
             raise ValueError(f"A batch holds 1 to {self.max_batch} tokens, not {len(tokens)}.")
         stop = cancel or Event()
@@ -222,8 +244,7 @@ class LlamaEngine:
             batch.pos[index] = self._length + index
             batch.n_seq_id[index] = 1
             batch.seq_id[index][0] = MAIN
-            batch.logits[index] = False
-        batch.logits[len(tokens) - 1] = want_logits
+            batch.logits[index] = index >= len(tokens) - rows
 
         native.forget_errors()
         # The weights are mapped from their file, and the fingerprint vouches only for what it held.

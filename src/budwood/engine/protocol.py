@@ -64,6 +64,8 @@ class Vocabulary(Protocol):
     eos_text: str
     leading_token: int | None
     """The token that this model expects before all others, if any."""
+    tags: list[int]
+    """The tokens whose kind is not text."""
 
     def encode(self, text: str, *, special: bool, continues: bool = False) -> list[int]:
         """`special` matches control tokens. `continues` says that text, not a tag, comes before."""
@@ -87,6 +89,10 @@ class Engine(Protocol):
     window: int
     """The span of its sliding-window layers, or 0. No saved range may cross a multiple of it."""
     no_grafts_because: str | None
+    max_guess: int
+    """How many tokens `predict_each` takes beyond one. 0 where none can be taken back."""
+    resets: int
+    """How often the sequence has been emptied."""
 
     def reset(self) -> None:
         """Empty the sequence."""
@@ -96,6 +102,12 @@ class Engine(Protocol):
 
     def predict(self, tokens: Sequence[int], cancel: Event | None = None) -> Logits:
         """As `read`, and return the next token's logits, valid until the next call."""
+
+    def predict_each(self, tokens: Sequence[int], cancel: Event | None = None) -> Logits:
+        """As `predict`, with a row of logits after each token."""
+
+    def keep(self, length: int) -> bool:
+        """Cut the sequence back to `length` tokens. False, and no change, if it cannot be."""
 
     def save(self, start: int, end: int) -> memoryview:
         """The state of the last batch, which holds positions `start` to `end`, without `end`.

@@ -36,6 +36,7 @@ class EngineSettings:
     adapter: str | None = None
     """The path of a LoRA adapter's GGUF file."""
     adapter_scale: float = 1.0
+    speculate: bool = True
 
     def __post_init__(self) -> None:
         for name, number, least, most in (

@@ -1,6 +1,7 @@
 """Text to tokens and back, by the tokenizer inside a GGUF file."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 from budwood.engine.native import lib
@@ -8,7 +9,8 @@ from budwood.engine.protocol import TokenKind
 
 
 class LlamaVocabulary:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, remember: Callable[[Callable[[], str]], str]) -> None:
+        """`remember` keeps a result for this model between runs."""
         self._vocab = lib.llama_model_get_vocab(model)
         self._pieces: dict[int, bytes] = {}
         self.size: int = lib.llama_vocab_n_tokens(self._vocab)
@@ -18,6 +20,8 @@ class LlamaVocabulary:
         self.bos_text = self._text(bos)
         self.eos_text = self._text(eos)
         self.leading_token: int | None = bos if lib.llama_vocab_get_add_bos(self._vocab) else None
+        tags = (str(token) for token in range(self.size) if self.kind(token) != "text")
+        self.tags = list(map(int, remember(lambda: " ".join(tags)).split()))
 
     def encode(self, text: str, *, special: bool, continues: bool = False) -> list[int]:
         if continues and lib.llama_vocab_type(self._vocab) == lib.LLAMA_VOCAB_TYPE_SPM:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from budwood.engine import Engine, Fingerprint
 from budwood.engine.protocol import OnToken
 from budwood.errors import InputError
-from budwood.graft import schedule
+from budwood.graft import schedule, speculation
 from budwood.graft.caller import Caller, Span
 from budwood.graft.parts import THINKING_TAGS
 from budwood.graft.prefill import prefill
@@ -28,6 +28,7 @@ from budwood.graft.request import (
     Usage,
     Warmed,
 )
+from budwood.graft.resident import Resident
 from budwood.graft.sampling import Sampler
 from budwood.progress import OnProgress, ignore_progress
 from budwood.store import BlockStore, Link, chain
@@ -42,11 +43,15 @@ _MOST_CHARACTERS_A_TOKEN = 128
 class Grafter:
     """Serves one request at a time."""
 
-    def __init__(self, engine: Engine, store: BlockStore) -> None:
+    def __init__(self, engine: Engine, store: BlockStore, *, speculate: bool = True) -> None:
         self.engine = engine
-        self.fingerprint = Fingerprint(
-            {**engine.fingerprint.parts, "schedule": str(schedule.VERSION)}
-        )
+        self._speculate = speculate and engine.max_guess > 0
+        parts = {**engine.fingerprint.parts, "schedule": str(schedule.VERSION)}
+        self.block_fingerprint = Fingerprint(parts)
+        # Guesses change how a reply rounds, but nothing of a prompt.
+        guesses = str(speculation.VERSION) if self._speculate else "off"
+        self.fingerprint = Fingerprint(parts | {"speculation": guesses})
+        self._prefill = functools.partial(prefill, engine, Resident(engine), self.block_fingerprint)
         self._store = store
         self.builder = PromptBuilder(engine.vocabulary)
         self._tenant = ""
@@ -79,7 +84,7 @@ class Grafter:
         store = None if unused_because else self._store
         constraint, cancel = self._constraint(prompt, sampling), caller.cancel
         tags = self._tags_to_keep(prompt)
-        prefilled = prefill(engine, self.fingerprint, store, links, caller.on_progress, cancel)
+        prefilled = self._prefill(store, links, caller.on_progress, cancel)
         if caller.on_prompt:
             caller.on_prompt(_spans(tokenized, [*links, last], prefilled.grafted))
 
@@ -88,10 +93,13 @@ class Grafter:
         # The last token is never fed back, so it needs no cell.
         limit = min(sampling.max_tokens, engine.context - len(tokenized.tokens) + 1)
         finish_reason: FinishReason = "length"
-        batch, count, first_token_s = last.tokens, 0, 0.0
+        steps = speculation.steps(
+            engine, tokenized.tokens, last.tokens, limit, self._speculate, cancel
+        )
+        token, count, first_token_s = 0, 0, 0.0
         try:
             while finish_reason == "length" and count < limit:
-                logits = engine.predict(batch, cancel)
+                logits = steps.send(token) if count else next(steps)
                 digest.update(logits.astype("<f4", copy=False).data)
                 token = sampler.choose(logits, constraint.allowed() if constraint else None)
                 piece = engine.vocabulary.piece(token)
@@ -99,7 +107,7 @@ class Grafter:
                     constraint.accept(token, piece)
                 if on_token:
                     on_token(logits, token)
-                batch, count = (token,), count + 1
+                count += 1
                 first_token_s = first_token_s or time.perf_counter() - started
                 ends = engine.vocabulary.ends_reply(token)
                 silent = ends or (engine.vocabulary.kind(token) == "control" and piece not in tags)
@@ -149,15 +157,13 @@ class Grafter:
         keep: Container[bytes] = (),
     ) -> Warmed:
         started = time.perf_counter()
-        prefilled = prefill(
-            self.engine, self.fingerprint, self._store, links, on_progress, cancel, keep
-        )
+        prefilled = self._prefill(self._store, links, on_progress, cancel, keep)
         self._store.record_hits(prefilled.grafted)
         return Warmed(
             tokens=sum(len(link.tokens) for link in links),
             grafted_tokens=prefilled.grafted_tokens,
             stored_tokens=prefilled.stored_tokens,
-            fingerprint=self.fingerprint.digest,
+            fingerprint=self.block_fingerprint.digest,
             seconds=time.perf_counter() - started,
         )
 
@@ -196,7 +202,7 @@ class Grafter:
         fix = f"but the context holds {context} tokens. Shorten it, or {more}."
         characters = sum(len(text) for m in prompt.messages for text in (m.content, *m.files))
         characters += sum(len(c.arguments) for m in prompt.messages for c in m.tool_calls)
-        characters += len(prompt.reply_start) + len(repr(prompt.tools))
+        characters += len(prompt.reply_start) + sum(len(repr(tool)) for tool in prompt.tools)
         if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
             raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")
         tokenized = self._build(self._tenant, prompt)
@@ -210,7 +216,7 @@ class Grafter:
 
     def _chain(self, tokenized: Tokenized) -> list[Link]:
         chunks = schedule.cut(tokenized, self.engine.max_batch, self.engine.window)
-        return chain(self.fingerprint.digest, self._tenant, chunks)
+        return chain(self.block_fingerprint.digest, self._tenant, chunks)
 
 
 def _tokens_sha256(links: list[Link]) -> str:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from threading import Event
 
 from budwood.engine import CancelledError, Engine, Fingerprint
+from budwood.graft.resident import Resident
 from budwood.progress import OnProgress, Progress
 from budwood.store import Absent, BlockStore, Link
 from budwood.store.shelf import Keep
 
 _TASK = "Reading"
+_READ_AT_ONCE = 2
 _WORDS_SHOWN = 8
 _CHARACTERS_SHOWN = 48
 
@@ -27,6 +29,7 @@ class Prefilled:
 
 def prefill(
     engine: Engine,
+    resident: Resident,
     fingerprint: Fingerprint,
     store: BlockStore | None,
     links: list[Link],
@@ -38,31 +41,36 @@ def prefill(
 
     A computed chunk has the bytes that its block had, so grafting goes on after a gap.
     """
-    engine.reset()
+    kept = resident.keep(store, links)
     total = sum(len(link.tokens) for link in links)
     keys = {link.key for link in links}
-    grafted, stored_tokens, miss = [], 0, None
+    grafted, miss = links[:kept], None
+    stored_tokens = sum(len(link.tokens) for link in grafted)
     depositing = True
 
     def spare(key: bytes) -> bool:
         return key in keys or key in keep
 
-    for link in links:
+    if store:
+        store.expect([])  # what a cancelled request had read may be gone by now
+    for at, link in enumerate(links[kept:], kept):
         if cancel and cancel.is_set():
             raise CancelledError("The request was cancelled.")
+        if store:
+            store.expect(links[at : at + _READ_AT_ONCE])
         absent = _graft(engine, store, link, fingerprint, spare) if store else None
         if store and not absent:
             grafted.append(link)
             stored_tokens += len(link.tokens)
-            continue
-        if absent and miss is None:
-            miss = _explain(absent, link, engine, fingerprint)
-        on_progress(Progress(_TASK, link.start, total, "tokens"))
-        engine.read(link.tokens, cancel)
-        if store and depositing:
-            end = link.start + len(link.tokens)
-            depositing = store.put(link, engine.save(link.start, end), fingerprint.parts, spare)
-            stored_tokens += len(link.tokens) * depositing
+        else:
+            miss = miss or (_explain(absent, link, engine, fingerprint) if absent else None)
+            on_progress(Progress(_TASK, link.start, total, "tokens"))
+            engine.read(link.tokens, cancel)
+            if store and depositing:
+                end = link.start + len(link.tokens)
+                depositing = store.put(link, engine.save(link.start, end), fingerprint.parts, spare)
+                stored_tokens += len(link.tokens) * depositing
+        resident.add(store, link)
     on_progress(Progress(_TASK, total, total, "tokens"))
     return Prefilled(grafted, stored_tokens, miss)
 

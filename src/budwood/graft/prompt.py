@@ -15,7 +15,6 @@ from budwood.graft.request import Message, Prompt
 from budwood.graft.tools import GEMMA, ToolFormat, tool_format
 from budwood.models.template import ChatTemplate, unused_mark
 
-_WINDOW, _LONGEST_TAG = 4096, 256
 # SmolLM3's template obeys and deletes these wherever they stand, as in src/thinking.py.
 _SWITCH = "(?:think|no_think|system_override)"
 _SWITCH_INSIDE_A_WORD = re.compile(rf"(?<=\S)/(?={_SWITCH})|/(?={_SWITCH}\S)")
@@ -40,6 +39,13 @@ class PromptBuilder:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._parsed_template: ChatTemplate | None = None
+        # By their first two characters, since there can be thousands.
+        self._tags: dict[str, list[tuple[str, bool]]] = {}
+        for token in vocabulary.tags:
+            tag = vocabulary.piece(token).decode(errors="replace")
+            is_control = vocabulary.kind(token) == "control"
+            if len(tag) > 1 and (is_control or tag.strip()):
+                self._tags.setdefault(tag[:2], []).append((tag, is_control))
 
     def build(self, prompt: Prompt) -> Tokenized:
         texts = [text for m in prompt.messages for text in (m.content, *m.files)]
@@ -157,23 +163,17 @@ class PromptBuilder:
 
     def _as_text(self, text: str, split: str, markup: str) -> str:
         """Put `split` inside each control token, and each added token that `markup` uses."""
-        vocabulary = self._vocabulary
-        tags = []
-        # In overlapping windows, as the engine's search for tags is quadratic in their number.
-        windows = (text[at : at + _WINDOW + _LONGEST_TAG] for at in range(0, len(text), _WINDOW))
-        for token in {t for window in windows for t in vocabulary.encode(window, special=True)}:
-            if (kind := vocabulary.kind(token)) != "text":
-                tag = vocabulary.piece(token).decode(errors="replace")
-                if len(tag) > 1 and (kind == "control" or (tag.strip() and tag in markup)):
-                    tags.append(tag)
+        tags = [
+            tag
+            for opening, alike in self._tags.items()
+            if opening in text
+            for tag, is_control in alike
+            if (is_control or tag in markup) and tag in text
+        ]
         if not tags:
             return text
-        starts = "|".join(map(re.escape, sorted(tags)))
-        parts = re.sub(f"(?s)(?=(?:{starts})).", lambda first: first[0] + split, text)
-        # The rest of one tag may be another.
-        pieces = parts.split(split)
-        again = {piece: self._as_text(piece, split, markup) for piece in set(pieces) - {text}}
-        return split.join(again.get(piece, piece) for piece in pieces)
+        starts = "|".join(map(re.escape, tags))
+        return re.sub(f"(?s)(?=(?:{starts})).", lambda first: first[0] + split, text)
 
     def _template(self) -> ChatTemplate:
         if self._parsed_template is None:

@@ -178,5 +178,6 @@ class Warmed:
     stored_tokens: int
     """Those that are stored now: fewer than `tokens` if the store had no room."""
     fingerprint: str
+    """That of the blocks, which leaves out speculation."""
     seconds: float
     pin: str | None = None

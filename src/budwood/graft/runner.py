@@ -181,7 +181,7 @@ class Runner:
         with self._turn() as grafter:
             store, links = self._seat.store, grafter.links(prompt)[:-1]
             for link in (link for link in links if not store.holds(link)):
-                store.fetch(link, grafter.fingerprint.parts, link.parent.__eq__)
+                store.fetch(link, grafter.block_fingerprint.parts, link.parent.__eq__)
 
     @contextlib.contextmanager
     def engine(self) -> Iterator[Engine]:

@@ -44,7 +44,7 @@ class Seat:
                 parts = models.gguf_parts(models.resolve(self.model, on_progress))
                 started = time.perf_counter()
                 engine = load_engine(parts, self.settings, digests_folder())
-                self.grafter = Grafter(engine, self.store)
+                self.grafter = Grafter(engine, self.store, speculate=self.settings.speculate)
                 self.unreported_load_s = time.perf_counter() - started
                 if engine.no_grafts_because:
                     _log.warning("This model runs without grafts: %s.", engine.no_grafts_because)

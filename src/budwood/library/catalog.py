@@ -80,7 +80,7 @@ class Catalog:
 
     def with_problem(self, problem: str) -> list[Entry]:
         """Those that stand, newest first."""
-        where = "problem_key = ? AND +superseded = 0 ORDER BY +number DESC"
+        where = "problem_key = ? AND +superseded = 0 ORDER BY created DESC, +number DESC"
         return self._entries(where, problem_key(problem))
 
     def with_shape(self, shape: str, count: int) -> list[Entry]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from budwood.defaults import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES
 from budwood.errors import InputError
 from budwood.graft.request import Sampling
 from budwood.graft.runner import Runner
@@ -19,7 +20,7 @@ from budwood.library.evaluation.report import Evaluation
 from budwood.library.evaluation.run import evaluate
 from budwood.library.learner import DEFAULT_BUDGET, Learner
 from budwood.library.remote import RemoteModel
-from budwood.library.solver import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES, Effort, Question
+from budwood.library.solver import Effort, Question
 from budwood.library.tasks import BadRow, Task, read_tasks
 from budwood.library.verify import Verdict, Verifier
 from budwood.library.writers import LocalWriter, RemoteWriter, Writer

@@ -4,6 +4,7 @@ import collections
 import contextlib
 from dataclasses import dataclass, replace
 
+from budwood.defaults import DEFAULT_SAMPLES
 from budwood.errors import InputError
 from budwood.graft.request import PromptTooLongError, Sampling
 from budwood.library import prompts
@@ -16,8 +17,6 @@ from budwood.library.tasks import Task
 from budwood.library.verify import Verdict, Verifier, can_verify, verify
 from budwood.library.writers import Call, Draft, Writer
 
-DEFAULT_SAMPLES = 5
-DEFAULT_PROGRAM_TOKENS = 512
 MAX_SAMPLES = 1000
 
 # Chosen on the benchmark's tuning split: see docs/benchmarks.md.

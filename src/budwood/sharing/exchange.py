@@ -32,6 +32,11 @@ class Exchange:
         self._agreed = Agreed(holdings, bucket.url)
         self._moved = Moved()
 
+    def _head(self, id: str) -> Version | None:
+        """The version that counts. One below what was agreed has only replaced a damaged one."""
+        head, agreed = max(self._versions.get(id, ()), default=None), self._agreed.versions.get(id)
+        return None if head and agreed and head.number < agreed.number else head
+
     def _read(self, version: Version) -> Item | None:
         """`None` also where another writer has just replaced it."""
         if version.text == versions.REMOVED:

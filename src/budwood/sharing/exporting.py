@@ -14,7 +14,7 @@ from budwood.sharing.items import Address
 from budwood.sharing.report import Moved, count_block, count_item, tell
 from budwood.sizes import format_size
 from budwood.store.block import DamagedBlockError, copy_checked
-from budwood.store.stock import Listed, Stock, with_ancestors
+from budwood.store.stock import Listed, Stock, with_ancestors, with_descendants
 
 _KINDS = {"entries": "entry", "documents": "document", "skills": "skill", "pins": "pin"}
 
@@ -68,7 +68,11 @@ def write_pack(
             count_item(moved, item.address.kind)
             keys |= item.keys
         blocks = stock.blocks() if with_blocks else []
-        blocks = blocks if chosen is None else with_ancestors(blocks, keys)
+        if chosen is not None:
+            # A page that was read after another has that one's tokens in its chain.
+            others = holdings.items(set(holdings.addresses()) - set(chosen))
+            foreign = with_descendants(blocks, {k for item in others for k in item.keys} - keys)
+            blocks = with_ancestors(blocks, keys - foreign)
         total = sum(one.size for one in blocks)
         for one in blocks:
             on_progress(Progress("Exporting", moved.bytes, total, "bytes"))

@@ -36,7 +36,7 @@ class Fit:
     def _ours(self) -> Fingerprint | None:
         """A message is not worth a download."""
         needed = self._only_ours or models.is_at_hand(self._runner.model)
-        return self._runner.load().fingerprint if needed else None
+        return self._runner.load().block_fingerprint if needed else None
 
     def _judge(self, fingerprint: bytes) -> bool:
         ours, theirs = self._ours, self.parts.get(fingerprint, {})

@@ -81,7 +81,8 @@ class Holdings(contextlib.ExitStack):
         held = self.find(item.address)
         if not held or held.text_digest != item.text_digest:
             if held and not overwrite and self._outranks(held):
-                tell(moved.notes, f"{item.address} differs here, and is kept as it is.")
+                if item.address.kind != "entry":
+                    tell(moved.notes, f"{item.address} differs here, and is kept as it is.")
                 return False
             try:
                 self._write(item)
@@ -108,7 +109,9 @@ class Holdings(contextlib.ExitStack):
         if address.kind == "document":
             archive = self.archive(address.tenant, address.collection)
             return archive.stamp(address.name) != FROM_ELSEWHERE
-        return not isinstance(held.content, Entry) or held.content.superseded
+        # Only a later correction ends a correction.
+        entry = held.content
+        return not isinstance(entry, Entry) or entry.superseded or entry.program is None
 
     def _write(self, item: Item) -> None:
         where, name = (item.address.tenant, item.address.collection), item.address.name

@@ -1,5 +1,6 @@
 """Reading a pack: all of it is checked before any of it is taken in."""
 
+import filecmp
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from budwood.sharing.container import DamagedPackError, Member, Reader
 from budwood.sharing.fit import Fit
 from budwood.sharing.holdings import Holdings
 from budwood.sharing.recomputing import recompute
-from budwood.sharing.report import Moved, count_block, tell_of_no_room
+from budwood.sharing.report import Moved, count_block, tell, tell_of_no_room
+from budwood.sharing.versions import PACKS, Agreed, Version
 from budwood.store.block import DamagedBlockError, copy_checked, read_header
 from budwood.store.scratch import scratch
 from budwood.store.stock import Stock
@@ -50,9 +52,12 @@ class Import:
                     if verify and self._staged:
                         self._recompute(sample)
                     self._take_items(file)
-                    self._take_blocks(fit)
+                    self._take_blocks(fit, trusted=verify and sample is None)
         except DamagedPackError as error:
             raise InputError(f"{path} is not a whole pack: {error}. Get it again.") from None
+        if verify and self._keys and not self._moved.recomputed_blocks:
+            fix = "Give the model and options that the pack was made with"
+            tell(self._moved.faults, f"No block could be verified, so none came in. {fix}.")
         return self._moved
 
     def _check_and_stage(
@@ -98,12 +103,24 @@ class Import:
 
     def _take_items(self, file: BinaryIO) -> None:
         """What was superseded there goes first, or it could contradict what replaced it."""
+        agreed = Agreed(self._holdings, PACKS)
+
+        def take(item: items.Item) -> None:
+            held, address = self._holdings.find(item.address), item.address
+            is_news = not held or held.text_digest != item.text_digest
+            if (
+                self._holdings.put(item, self._moved, overwrite=False)
+                and is_news
+                and address.kind != "pin"
+            ):
+                agreed.record(address, Version(address.id, 0, item.text_digest, "0"))
+
         for item in self._read_again(file, [one for one in self._items if one[0]]):
             if self._holdings.find(item.address):
-                self._holdings.put(item, self._moved, overwrite=False)
+                take(item)
         for done, item in enumerate(self._read_again(file, self._items)):
             self._on_progress(Progress("Importing", done, len(self._items), "items"))
-            self._holdings.put(item, self._moved, overwrite=False)
+            take(item)
         self._on_progress(Progress("Importing", len(self._items), len(self._items), "items"))
 
     def _read_again(
@@ -113,8 +130,16 @@ class Import:
             file.seek(start)
             yield _read_item(file, member)
 
-    def _take_blocks(self, fit: Fit) -> None:
-        new = [key for key in self._staged if not self._stock.path(key).exists()]
+    def _take_blocks(self, fit: Fit, *, trusted: bool) -> None:
+        """A block that was computed again also replaces one that came in unchecked."""
+
+        def is_new(key: bytes) -> bool:
+            held = self._stock.path(key)
+            return not held.exists() or (
+                trusted and not filecmp.cmp(held, self._staged[key], False)
+            )
+
+        new = list(filter(is_new, self._staged))
         for done, key in enumerate(new):
             self._on_progress(Progress("Storing blocks", done, len(new), "items"))
             size, parts = self._staged[key].stat().st_size, fit.parts.get(self._fingerprints[key])

@@ -20,9 +20,9 @@ from budwood.store.stock import Listed, with_descendants
 
 class Pull(Exchange):
     def run(self, runner: Runner, *, with_blocks: bool) -> Moved:
-        self._unwanted = set[bytes]()
+        self._unwanted = self._holdings.home.removed_since_push(self._bucket.url)[0]
         agreed, entries = self._agreed.versions, []
-        heads = [versions[-1] for versions in self._versions.values()]
+        heads = list(filter(None, map(self._head, self._versions)))
         for head in heads:
             if head.text == REMOVED and head.id in agreed:
                 self._remove(head)
@@ -68,6 +68,7 @@ class Pull(Exchange):
             tell(self._moved.notes, f"{item.address} has changed on both sides. {keeps}.")
         elif self._holdings.put(item, self._moved, overwrite=ours == before):
             self._agreed.record(item.address, head)
+            self._unwanted -= item.keys
 
     def _take_blocks(self, fit: Fit) -> None:
         blocks = self._bucket.blocks()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from budwood.library.entry import Entry
 from budwood.progress import Progress
 from budwood.sharing import items
 from budwood.sharing.bucket import block_name
@@ -37,37 +38,45 @@ class Push(Exchange):
         """Each with its place, or with none if it was removed."""
         here = [address for address in self._holdings.addresses() if address.kind != "pin"]
         for item in self._holdings.items(here):
-            head, agreed = self._head(item.address), self._agreed.versions.get(item.address.id)
+            head, agreed = self._head(item.address.id), self._agreed.versions.get(item.address.id)
             if head and agreed and head.text != agreed.text == item.text_digest:
                 self._outdated |= item.keys  # It has changed there, and not here.
                 continue
+            if head and head.text not in (item.text_digest, REMOVED, agreed and agreed.text):
+                if isinstance(item.content, Entry) and not item.content.superseded:
+                    continue  # It was superseded there.
+                tell(self._moved.notes, f"{item.address} replaces another version there.")
             self._needed |= item.keys
             ours = item.text_digest, item.blocks_digest
             if not head or head != agreed or (head.text, head.blocks) != ours:
                 yield item.address, item.place
         for id in self._agreed.versions.keys() - {address.id for address in here}:
             address = self._agreed.addresses[id]
-            head = self._head(address)
-            if not head or head.text in (self._agreed.versions[id].text, REMOVED):
+            head = self._head(address.id)
+            if head and head.text in (self._agreed.versions[id].text, REMOVED):
                 yield address, None
 
     def _remove_blocks(self, changes: list[tuple[Address, int | None]]) -> None:
         def outdated(change: tuple[Address, int | None]) -> set[bytes]:
-            head, item = self._head(change[0]), self._holdings.find(change[0])
+            head, item = self._head(change[0].id), self._holdings.find(change[0])
             stays = not head or (item and item.text_digest == head.text)
             old = None if stays or not head else self._read(head)
             return old.keys if old else set()
 
-        keys = set[bytes]().union(*in_parallel(outdated, changes)) - self._needed
+        removed, mark_sent = self._holdings.home.removed_since_push(self._bucket.url)
+        keys = removed.union(*in_parallel(outdated, changes)) - self._needed
         doomed = with_descendants(self._there, keys)
         names = [_name(one) for one in reversed(self._there) if one.key in doomed]
         list(in_parallel(lambda name: self._bucket.delete([name]), names))
+        mark_sent()
         self._outdated |= keys
 
     def _send(self, change: tuple[Address, int | None]) -> tuple[Address, Version, bool]:
         address, place = change
-        head, item = self._head(address), None if place is None else self._holdings.find(address)
-        number = head.number + 1 if head else 1
+        head, item = self._head(address.id), None if place is None else self._holdings.find(address)
+        # Without a head, no higher than was agreed: another machine may know a later one.
+        agreed = self._agreed.versions.get(address.id)
+        number = head.number + 1 if head else max(agreed.number if agreed else 0, 1)
         if item is None:
             version, data = Version(address.id, number, REMOVED, "0"), b""
         else:
@@ -78,7 +87,7 @@ class Push(Exchange):
         if head and replace(head, number=number) == version:
             return address, head, False
         self._bucket.write(version.name, data)
-        self._bucket.delete([old.name for old in self._versions.get(address.id, ())])
+        self._bucket.delete([v.name for v in self._versions.get(address.id, ()) if v != version])
         return address, version, not head or head.text != version.text
 
     def _send_blocks(self) -> None:
@@ -105,9 +114,6 @@ class Push(Exchange):
             tell(self._moved.notes, f"Block {one.key.hex()[:12]} is left out: {error}.")
             return None
         return one
-
-    def _head(self, address: Address) -> Version | None:
-        return self._versions[address.id][-1] if address.id in self._versions else None
 
 
 def _with_blocks_of(item: Item, other: Item | None) -> Item:

@@ -30,6 +30,7 @@ class SharedStore(BlockStore):
         self._described: set[bytes] = set()
         self._uploads: collections.deque[tuple[Link, Mapping[str, str]]] = collections.deque()
         self._changed = threading.Condition()
+        self.last_fault: str | None = None
 
     def fetch(self, link: Link, parts: Mapping[str, str], keep: Keep) -> memoryview | None:
         if time.monotonic() < self._resting_until or (data := self._download(link)) is None:
@@ -104,7 +105,7 @@ class SharedStore(BlockStore):
             self._writing.write(_name(link), file)
 
     def _rest(self, reason: str) -> None:
-        self._resting_until = time.monotonic() + REST_S
+        self._resting_until, self.last_fault = time.monotonic() + REST_S, reason
         _log.warning("The remote is left alone for %d s: %s.", REST_S, reason.rstrip("."))
 
 

@@ -14,6 +14,8 @@ from budwood.sharing.items import Address
 from budwood.store.database import UserData
 
 REMOVED = "removed"
+PACKS = ""
+"""Stands for a remote, so that what came in a pack is not taken for a change made here."""
 
 _NAME = re.compile(r"items/([0-9a-f]{32})-([0-9]{1,18})-(\w{1,16})-(\w{1,16})\.json")
 _TABLE = """CREATE TABLE IF NOT EXISTS agreed (
@@ -59,8 +61,10 @@ class Agreed:
             for file in (holdings.catalog(tenant).data, holdings.archive(tenant).data):
                 with file.changing() as data:
                     data.execute(_TABLE)
-                    query = "SELECT address, version FROM agreed WHERE remote = ?"
-                    rows = data.execute(query, (url,)).fetchall()
+                    query = (
+                        "SELECT address, version FROM agreed WHERE remote IN (?, ?) ORDER BY remote"
+                    )
+                    rows = data.execute(query, (PACKS, url)).fetchall()
                 for address, name in rows:
                     if version := Version.named(name):
                         self.addresses[version.id] = Address(*json.loads(address))
@@ -71,7 +75,7 @@ class Agreed:
         key = self._url, json.dumps(astuple(address))
         with self._file(address).changing() as data:
             data.execute(_TABLE)
-            data.execute("DELETE FROM agreed WHERE remote = ? AND address = ?", key)
+            data.execute("DELETE FROM agreed WHERE remote IN (?, ?) AND address = ?", (PACKS, *key))
             if version.text != REMOVED:
                 data.execute("INSERT INTO agreed VALUES (?, ?, ?)", (*key, version.name))
 

@@ -21,7 +21,7 @@ MAX_BLOCK_BYTES = 2_000_000_000
 # Magic, version, tokens, start, state length; fingerprint, parent, text parent, state digest.
 _FIXED = struct.Struct("<8sIIQQ32s32s32s32s")
 _DIGEST_BYTES = 32
-_COPIED_AT_A_TIME = 1 << 20
+_AT_A_TIME = 1 << 19
 _WRONG_CONTENT = "its content does not match its digest"
 
 
@@ -105,7 +105,11 @@ class BlockReader:
             if size > len(self._buffer):
                 self._buffer = memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
             state = self._buffer[:size]
-            if file.readinto(state) != size or blake3(state).digest() != digest:
+            # Each piece is checked while the processor's cache still holds it.
+            found, pieces = blake3(), range(0, size, _AT_A_TIME)
+            for piece in (state[at : at + _AT_A_TIME] for at in pieces):
+                found.update(piece[: file.readinto(piece)])
+            if found.digest() != digest:
                 raise DamagedBlockError(_WRONG_CONTENT)
         return link, state
 
@@ -119,7 +123,7 @@ def copy_checked(source: BinaryIO, key: bytes, size: int, target: BinaryIO | Non
     while piece:
         if target:
             target.write(piece)
-        found.update(piece := source.read(min(left, _COPIED_AT_A_TIME)))
+        found.update(piece := source.read(min(left, _AT_A_TIME)))
         left -= len(piece)
     if found.digest() != digest:
         raise DamagedBlockError(_WRONG_CONTENT)

@@ -11,9 +11,10 @@ from typing import Literal
 from budwood.errors import BudwoodError
 from budwood.sizes import format_size
 from budwood.store import block, database
-from budwood.store.block import BlockReader, DamagedBlockError, Link
+from budwood.store.block import DamagedBlockError, Link
 from budwood.store.home import Home
 from budwood.store.index import Index
+from budwood.store.read_ahead import ReadAhead
 from budwood.store.shelf import Keep, NoRoomError, Shelf
 
 _log = logging.getLogger("budwood")
@@ -32,7 +33,7 @@ class BlockStore:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._shelf = Shelf(home)
-        self._reader = BlockReader()
+        self._reader = ReadAhead()
 
     def check_format(self) -> None:
         """The one thing that raises: a home from a newer version must not be touched."""
@@ -45,6 +46,18 @@ class BlockStore:
     def holds(self, link: Link) -> bool:
         """Whether its file is there. Only `get` checks the content."""
         return os.path.lexists(self._shelf.path(link.key))
+
+    def stamp(self, link: Link) -> object:
+        """Changes when its file does. `None` if there is none."""
+        try:
+            status = self._shelf.path(link.key).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def expect(self, links: list[Link]) -> None:
+        """Begin to read those that `get` will be asked for next."""
+        self._reader.expect([self._shelf.path(link.key) for link in links])
 
     def get(self, link: Link) -> memoryview | Absent:
         """Checked state, valid until the next call."""
@@ -84,7 +97,7 @@ class BlockStore:
             index.describe(link.fingerprint, parts)
             self._shelf.write(index, link, header, state)
 
-        self._reader = BlockReader()  # so that two blocks are never in memory at once for long
+        self._reader.free_spare_buffers()
         with _tolerating("The rest of this prompt is not stored"):
             self._shelf.free_disk_for(link.file_size(len(state)), keep)
             self._shelf.change(deposit)
@@ -119,6 +132,7 @@ class BlockStore:
         if keys:
             with _tolerating("Its blocks stay until they are evicted"):
                 self._shelf.change(remove_all)
+                self._home.note_removed(keys)
 
     def close(self) -> None:
         self._shelf.close()

@@ -5,7 +5,7 @@ Unlike blocks and their index, none of this can be worked out again.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ _SCHEMA = (
     "CREATE TABLE pinned (pin TEXT NOT NULL, key BLOB NOT NULL, PRIMARY KEY (pin, key))",
     "CREATE INDEX pinned_by_key ON pinned (key)",
 )
+_REMOVED = "CREATE TABLE IF NOT EXISTS removed (number INTEGER PRIMARY KEY, key BLOB NOT NULL)"
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,28 @@ class Home:
     def is_pinned(self, key: bytes) -> bool:
         with self._settings.reading() as data:
             return bool(data.execute("SELECT 1 FROM pinned WHERE key = ?", (key,)).fetchone())
+
+    def note_removed(self, keys: list[bytes]) -> None:
+        """A remote may hold these blocks though it never heard of their text."""
+        with self._settings.changing() as data:
+            data.execute(_REMOVED)
+            data.executemany("INSERT INTO removed VALUES (NULL, ?)", ((key,) for key in keys))
+
+    def removed_since_push(self, remote: str) -> tuple[set[bytes], Callable[[], None]]:
+        """Their keys, and what to call once the remote has none of them."""
+        name = f"removals sent to {remote}"
+        with self._settings.changing() as data:
+            data.execute(_REMOVED)
+            sent = "coalesce((SELECT value FROM settings WHERE name = ?), 0)"
+            rows = dict(data.execute(f"SELECT * FROM removed WHERE number > {sent}", (name,)))
+
+        def mark_sent() -> None:
+            with self._settings.changing() as data:
+                data.executemany(
+                    "REPLACE INTO settings VALUES (?, ?)", [(name, max(rows))] if rows else []
+                )
+
+        return set(rows.values()), mark_sent
 
     def close(self) -> None:
         self._settings.close()

@@ -44,6 +44,7 @@ class Stock:
         path = self.path(link.key)
 
         def move(index: Index) -> bool:
+            index.remove(link.key)
             if not self._shelf.evict_to(index, self._home.limit() - size, keep):
                 return False
             make_private_folder(path.parent)

@@ -1,0 +1,38 @@
+# The public API. The package imports each name on first use, from where this file says.
+from .api import Budwood as Budwood
+from .audit.audit import Audit as Audit
+from .audit.receipts import Receipts as Receipts
+from .audit.reports import (
+    ExactReport as ExactReport,
+    PositionsReport as PositionsReport,
+    ReceiptsReport as ReceiptsReport,
+    Registered as Registered,
+    ReplayReport as ReplayReport,
+)
+from .audit.verification import verify_receipts as verify_receipts
+from .documents.adding import Added as Added
+from .documents.archive import Document as Document, Skill as Skill, Source as Source
+from .documents.asking import Cited as Cited
+from .documents.collection import Documents as Documents, WarmPlan as WarmPlan
+from .documents.skills import Skills as Skills
+from .errors import BudwoodError as BudwoodError, InputError as InputError
+from .graft.chat import Chat as Chat
+from .graft.request import (
+    Answer as Answer,
+    Message as Message,
+    Timings as Timings,
+    Usage as Usage,
+    Warmed as Warmed,
+)
+from .graft.runner import Stream as Stream
+from .library.entry import Entry as Entry, Learned as Learned, Solution as Solution
+from .library.evaluation.report import Evaluation as Evaluation
+from .library.library import Library as Library
+from .library.tasks import BadRow as BadRow, Task as Task, read_tasks as read_tasks
+from .models import ModelInfo as ModelInfo, list_models as list_models, remove_model as remove_model
+from .progress import Progress as Progress
+from .sharing.report import Moved as Moved
+from .sharing.sharing import Sharing as Sharing
+from .store import CheckReport as CheckReport, GcReport as GcReport, StoreStats as StoreStats
+
+__version__: str
