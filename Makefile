@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The engine compiles on install. We need neither its image models nor its HTTPS client.
 export CMAKE_ARGS := -DLLAVA_BUILD=OFF -DLLAMA_OPENSSL=OFF $(CMAKE_ARGS)
 
-.PHONY: demo test test-gpu lint install install-dev
+.PHONY: demo test test-gpu stress fuzz lint install install-dev
 
 demo: install
 	$(BIN)/budwood demo
@@ -15,6 +15,13 @@ test: lint
 # After an install with CUDA or Metal. It fails, rather than fall back, if no GPU is used.
 test-gpu: install-dev
 	$(BIN)/pytest --gpu -m "not real_model" tests/engine tests/graft tests/audit
+
+stress: install-dev
+	$(BIN)/python -m stress.kills
+
+fuzz: install-dev
+	$(BIN)/pip install --quiet atheris
+	for parser in block pack receipts tasks; do $(BIN)/python -m stress.fuzz $$parser || exit; done
 
 lint: install-dev
 	$(BIN)/ruff check .

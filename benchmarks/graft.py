@@ -43,7 +43,7 @@ def child(model: str, attention: str, file: str, question: str, mode: str) -> No
 
         return call
 
-    with Budwood(model, context=CONTEXT, attention=attention) as budwood:
+    with Budwood(model, context=CONTEXT, attention=attention, speculate=False) as budwood:
         budwood.load()
         LlamaEngine.save, BlockStore.put = timed(LlamaEngine.save), timed(BlockStore.put)
         answer = budwood.run(question, files=[file], max_tokens=REPLY_TOKENS, fresh=mode == "fresh")

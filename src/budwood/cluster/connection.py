@@ -6,18 +6,14 @@ import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import ray
+
 from budwood import Budwood, BudwoodError, InputError
 from budwood.engine import EngineSettings, Fingerprint
-from budwood.extras import needing_extra
 from budwood.graft.runner import Runner, from_anywhere
 from budwood.paths import default_home
 from budwood.sharing.bucket import Bucket
 from budwood.store.scratch import scratch
-
-with needing_extra("ray", "A cluster"):
-    import ray
-
-__all__ = ["Recipe", "connected", "ray"]
 
 _CONNECT_S = 5
 

@@ -13,9 +13,11 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import ray
+
 from budwood import Budwood, BudwoodError, InputError
 from budwood.cluster.clustered import Clustered
-from budwood.cluster.connection import Recipe, connected, ray
+from budwood.cluster.connection import Recipe, connected
 from budwood.cluster.routing import Router
 from budwood.engine import CancelledError
 from budwood.server.answering import Ask, Event, Reply, Started, answer, is_for_knowledge

@@ -6,8 +6,10 @@ import logging
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
+import ray
+
 from budwood import Budwood, BudwoodError
-from budwood.cluster.connection import Recipe, connected, ray
+from budwood.cluster.connection import Recipe, connected
 from budwood.files import open_private
 from budwood.sharing.bucket import RemoteError
 from budwood.sharing.read_through import SharedStore

@@ -1,0 +1,1 @@
+"""Budwood beside other ways to keep a prompt, on one model and the same threads."""
