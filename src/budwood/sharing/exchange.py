@@ -28,7 +28,7 @@ class Exchange:
         self._holdings = holdings
         self._stock = stock
         self._on_progress = on_progress
-        self._versions = versions.on_remote(bucket)
+        self._versions = versions.by_item(bucket.sizes("items"))
         self._agreed = Agreed(holdings, bucket.url)
         self._moved = Moved()
 

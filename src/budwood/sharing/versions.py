@@ -6,9 +6,9 @@ compare it without reading it.
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from budwood.sharing.bucket import Bucket
 from budwood.sharing.holdings import Holdings
 from budwood.sharing.items import Address
 from budwood.store.database import UserData
@@ -41,10 +41,10 @@ class Version:
         return cls(found[1], int(found[2]), found[3], found[4]) if found else None
 
 
-def on_remote(bucket: Bucket) -> dict[str, list[Version]]:
+def by_item(names: Iterable[str]) -> dict[str, list[Version]]:
     """For each item, the one that counts comes last."""
     versions: dict[str, list[Version]] = {}
-    for version in sorted(filter(None, map(Version.named, bucket.sizes("items")))):
+    for version in sorted(filter(None, map(Version.named, names))):
         versions.setdefault(version.id, []).append(version)
     return versions
 

@@ -1,0 +1,35 @@
+import subprocess
+import sys
+
+import pytest
+
+EXTRAS = ["fastapi", "starlette", "uvicorn", "llguidance", "prometheus_client", "obstore", "ray"]
+
+
+def without_extras(*arguments):
+    script = f"import sys; sys.modules |= dict.fromkeys({EXTRAS}); import budwood.__main__"
+    return subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], input="", capture_output=True, text=True
+    )
+
+
+def test_help_runs_and_packs_need_none(tiny, tmp_path):
+    run = ["run", "-m", tiny, "--max-tokens=1", "Why?"]
+    pack = tmp_path / "a.pack"
+    for arguments in (["--help"], run, ["export", pack], ["import", pack, "-m", tiny, "--verify"]):
+        done = without_extras(*arguments)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("extra", "arguments"),
+    [
+        ("server", "serve"),
+        ("remote", "remote push s3://a/b"),
+        ("remote", "run --remote s3://a/b Why?"),
+        ("ray", "add x --warm --ray auto"),
+    ],
+)
+def test_the_message_names_the_extra(extra, arguments):
+    (line,) = without_extras(*arguments.split()).stderr.splitlines()
+    assert f'pip install ".[{extra}]"' in line
