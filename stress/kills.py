@@ -70,6 +70,7 @@ class Trial:
             for number, digest in self.answers.items():
                 fresh = budwood.run("Why?", system=_text(number % 7), max_tokens=4, fresh=True)
                 assert fresh.logits_sha256 == digest
+            budwood.store.set_limit("10GB")
             budwood.warm(system=_text(0))
             hit(budwood, system=_text(0))
 
@@ -119,9 +120,10 @@ def main() -> None:
             ]
             number += len(batch)
             with Budwood(home=Path(work, "home")) as budwood:
-                # So that eviction is part of it.
-                budwood.store.set_limit(budwood.store.stats().bytes * 2 // 3)
-                budwood.store.set_limit("10GB")
+                assert budwood.store.check().damaged == []
+                # In every other batch the store is full, so that evictions are killed too.
+                is_tight = number // len(batch) % 2
+                budwood.store.set_limit(budwood.store.stats().bytes if is_tight else "10GB")
         trial.check()
     promised = f"{len(trial.entries)} entries, {len(trial.documents)} documents"
     print(f"{len(killed)} of {number} were killed: {dict(collections.Counter(killed))}.")

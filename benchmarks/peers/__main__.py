@@ -44,6 +44,8 @@ def main() -> None:
     state = json.loads(saved.read_text()) if saved.exists() else {"done": [], "figures": {}}
     given = {name: getattr(options, name) for name in ("model", "llama", "threads", "context")}
     given |= {"rounds": options.rounds, "cold_rounds": options.cold_rounds}
+    if state.setdefault("options", repr(given)) != repr(given):
+        parser.error(f"{options.out} has figures for other options. Give another folder.")
     given |= {"gguf": resolve(options.model), "text": options.text.read_text()}
     for name, job in jobs.items():
         if name.split()[0] in options.parts and name not in state["done"]:

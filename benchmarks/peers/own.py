@@ -12,6 +12,7 @@ import budwood
 from benchmarks.graft import fill
 from benchmarks.peers.setting import Setting, seconds
 from budwood import read_tasks
+from budwood.graft.runner import Runner
 from budwood.store import BlockStore, Home, chain
 
 _CHAT = (
@@ -30,8 +31,15 @@ def speculation(setting: Setting, problems: Path) -> None:
         t for t in read_tasks(problems / "eval.jsonl") if t.group in ("new-number", "reworded")
     ]
 
+    calls, ask = [], Runner.answer
+
     def solve(one, task):
-        return one.library().solve(task, shortcuts=False, samples=1, max_tokens=200)
+        """The model's one call, without the sandbox's run."""
+        with mock.patch.object(
+            Runner, "answer", lambda *a, **k: calls.append(ask(*a, **k)) or calls[-1]
+        ):
+            route = one.library().solve(task, shortcuts=False, samples=1, max_tokens=200).route
+        return calls[-1] if route == "grafted" else None
 
     def chat(one, question):
         return one.run(question, max_tokens=100)
@@ -45,8 +53,7 @@ def speculation(setting: Setting, problems: Path) -> None:
             totals = {guessing: [0, 0.0], plain: [0, 0.0]}
             for number, request in enumerate(requests):
                 for one in (guessing, plain)[:: (-1) ** number]:
-                    reply = answer(one, request)
-                    if workload == "chat" or reply.route == "grafted":
+                    if reply := answer(one, request):
                         totals[one][0] += reply.usage.completion_tokens - 1
                         totals[one][1] += reply.timings.total_s - reply.timings.first_token_s
             for name, (tokens, spent) in zip(("with", "without"), totals.values(), strict=True):

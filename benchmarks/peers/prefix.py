@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from benchmarks.peers.setting import Setting, drop_from_page_cache, read_plainly, seconds
 from budwood.graft.request import Message, Prompt
@@ -32,7 +33,8 @@ def run_python_peers(setting: Setting, size: int) -> None:
     record = partial(setting.record, f"{size:,} tokens, seconds")
     questions = _questions(setting, size)
     _llama_cpp_python(setting, questions, record)
-    _transformers(setting, questions, record)
+    if not Path(setting.model).is_file():
+        _transformers(setting, questions, record)
 
 
 def against_llama_bench(setting: Setting, size: int) -> None:
@@ -57,7 +59,7 @@ def against_llama_bench(setting: Setting, size: int) -> None:
 
 
 def _questions(setting: Setting, size: int) -> Iterator[Question]:
-    """None is asked twice. Each has at most 32 tokens after the prefix, template included."""
+    """Each has at most 32 tokens after the prefix, template included."""
     with setting.budwood("tokens") as budwood:
         grafter = budwood._runner.load()
         vocabulary = grafter.engine.vocabulary
@@ -73,17 +75,22 @@ def _questions(setting: Setting, size: int) -> Iterator[Question]:
             made.append(Question(prompt, grafter.tokenize(prompt).tokens, shared))
             assert len(made[-1].tokens) - shared <= 32
     # So that no two in a row begin with the same word.
-    return iter(sorted(made, key=lambda question: question.prompt.messages[0].content.split()[2]))
+    return itertools.cycle(
+        sorted(made, key=lambda question: question.prompt.messages[0].content.split()[2])
+    )
 
 
 def _budwood(setting: Setting, home: str, questions: Iterator[Question], record) -> None:
+    assert 4 * setting.rounds + setting.cold_rounds < 72, "a question would be found stored"
+
     def first_token(budwood, *, fresh: bool = False) -> float:
         answer = budwood.run(next(questions).prompt.messages, max_tokens=1, fresh=fresh)
         return answer.timings.first_token_s
 
-    for number in range(setting.cold_rounds):
-        with setting.budwood(home) as budwood:
-            record("Budwood, cold", first_token(budwood, fresh=number > 0))
+    with setting.budwood(home) as budwood:
+        record("Budwood, cold, depositing", first_token(budwood))
+        for _ in range(setting.cold_rounds):
+            record("Budwood, fresh", first_token(budwood, fresh=True))
     files = list((setting.work / home).glob("blocks/*/*.kv"))
     for _ in range(setting.rounds):
         drop_from_page_cache(files)
@@ -168,7 +175,7 @@ def _transformers(setting: Setting, questions: Iterator[Question], record) -> No
         read(question.tokens[question.shared :], cache)
 
     cache = DynamicCache(config=model.config)
-    record("transformers, cold", seconds(read, first.tokens, cache))
+    record("transformers, float32, cold", seconds(read, first.tokens, cache))
     halves = itertools.product(("keys", "values"), enumerate(cache.layers))
     save_file(
         {
@@ -178,4 +185,7 @@ def _transformers(setting: Setting, questions: Iterator[Question], record) -> No
         file,
     )
     for _ in range(setting.rounds):
-        record("transformers, saved cache, page cache", seconds(restore_and_ask, next(questions)))
+        record(
+            "transformers, float32, saved cache, page cache",
+            seconds(restore_and_ask, next(questions)),
+        )

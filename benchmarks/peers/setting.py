@@ -36,14 +36,14 @@ class Setting:
         return Budwood(self.gguf, home=self.work / home, **sizes | options)
 
     @contextlib.contextmanager
-    def llama_server(self, flash: str) -> Iterator[httpx2.Client]:
+    def llama_server(self, flash: str, *flags: str) -> Iterator[httpx2.Client]:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
         command = [self.llama / "llama-server", "-m", self.gguf, "--port", port, "-fa", flash]
         command += ["-t", self.threads, "-c", self.context, "-np", 1, "--slot-save-path", self.work]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with (
-            subprocess.Popen(list(map(str, command)), **quiet) as server,
+            subprocess.Popen([*map(str, command), *flags], **quiet) as server,
             httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=None) as client,
         ):
             try:

@@ -7,7 +7,7 @@ import time
 from benchmarks.peers.setting import Setting
 from tests.server.support import server_process, user
 
-CONVERSATIONS, TURNS, SYSTEM_CHARACTERS = 20, 3, 8000
+CONVERSATIONS, STARTS, TURNS_A_START, SYSTEM_CHARACTERS = 20, 3, 2, 8000
 # A person reads each reply. Either server may use that time.
 PAUSE_S = 0.3
 
@@ -21,7 +21,8 @@ def run(setting: Setting) -> None:
             turn(api.http)
 
     def theirs(turn) -> None:
-        with setting.llama_server("off") as client:
+        # Else it takes a shared system prompt for the same conversation, and saves no history.
+        with setting.llama_server("off", "--slot-prompt-similarity", "0") as client:
             turn(client)
 
     for name, start in (("Budwood", ours), ("llama-server", theirs))[: 1 + bool(setting.llama)]:
@@ -31,7 +32,9 @@ def run(setting: Setting) -> None:
         stats = budwood.store.stats()
     setting.record("the trace, MB", "Budwood", stats.bytes / 1e6)
     # A slot file holds the same KV for each token.
-    setting.record("the trace, MB", "a slot file each", stats.bytes / stats.tokens * tokens / 1e6)
+    setting.record(
+        "the trace, MB", "a slot file each, estimated", stats.bytes / stats.tokens * tokens / 1e6
+    )
 
 
 def _play(setting: Setting, start) -> tuple[float, int]:
@@ -40,7 +43,7 @@ def _play(setting: Setting, start) -> tuple[float, int]:
     histories, waits, lengths = [[system] for _ in range(CONVERSATIONS)], [], {}
 
     def turn(client) -> None:
-        for number, history in enumerate(histories):
+        for number, history in list(enumerate(histories)) * TURNS_A_START:
             passage = setting.text[SYSTEM_CHARACTERS + 200 * len(waits) :][:150]
             history.append(user(f"Explain: {' '.join(passage.split())}"))
             body = {"messages": history, "max_tokens": 12, "temperature": 0, "stream": True}
@@ -56,6 +59,6 @@ def _play(setting: Setting, start) -> tuple[float, int]:
             history.append({"role": "assistant", "content": reply})
             time.sleep(PAUSE_S)
 
-    for _ in range(TURNS):
+    for _ in range(STARTS):
         start(turn)
     return sum(waits), sum(lengths.values())

@@ -9,7 +9,10 @@ EXTRAS = ["fastapi", "starlette", "uvicorn", "llguidance", "prometheus_client", 
 def without_extras(*arguments):
     script = f"import sys; sys.modules |= dict.fromkeys({EXTRAS}); import budwood.__main__"
     return subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)], input="", capture_output=True, text=True
+        [sys.executable, "-c", script, *map(str, arguments)],
+        input="",
+        capture_output=True,
+        text=True,
     )
 
 

@@ -206,3 +206,29 @@ def test_blocks_that_went_up_by_themselves_go_with_their_text(start, tmp_path):
     assert budwood.sharing().pull(remote).blocks == 0
     budwood.sharing().push(remote)
     assert len(Bucket(remote).blocks()) == 1, "the instruction alone"
+
+
+def test_only_a_restored_pack_changes_the_remote(budwood, there, tmp_path):
+    def text(home):
+        return "".join(source.text for source in home.documents().search("pears"))
+
+    budwood.documents().upload("a.txt", b"Old pears.")
+    budwood.sharing().export(pack := tmp_path / "old.pack")
+    budwood.documents().upload("a.txt", b"New pears.")
+    in_step(remote := str(tmp_path / "remote"), budwood, there)
+    there.sharing().import_(pack)
+    assert "came in a pack" in there.sharing().push(remote).notes[0]
+    in_step(remote, budwood, there)
+    assert text(budwood) == text(there) == "New pears."
+    there.sharing().import_(pack, restore=True)
+    in_step(remote, there, budwood)
+    assert text(budwood) == text(there) == "Old pears."
+
+
+def test_removing_what_came_in_a_pack_removes_nothing_there(budwood, there, tmp_path):
+    budwood.documents().upload("a.txt", b"Pears.")
+    budwood.sharing().export(pack := tmp_path / "a.pack")
+    budwood.sharing().push(remote := tmp_path / "remote")
+    there.sharing().import_(pack)
+    there.documents().remove("upload:a.txt")
+    assert there.sharing().push(remote).removed == 0

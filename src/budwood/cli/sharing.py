@@ -56,12 +56,17 @@ def import_(
     verify_sample: Annotated[
         int | None, Option(metavar="N", help="The same for so many, drawn at random.")
     ] = None,
+    restore: Annotated[
+        bool, Option("--restore", help="Let it replace what is here, and then what a remote has.")
+    ] = False,
     model: EngineFlags,
     json: Json = False,
 ) -> None:
     """Check a pack, and take it in. Its entries must pass their verifiers again."""
     with model.open() as budwood:
-        moved = budwood.sharing().import_(file, verify=verify, sample=verify_sample)
+        moved = budwood.sharing().import_(
+            file, verify=verify, sample=verify_sample, restore=restore
+        )
     _show("Imported", moved, json)
 
 

@@ -93,9 +93,7 @@ class Grafter:
         # The last token is never fed back, so it needs no cell.
         limit = min(sampling.max_tokens, engine.context - len(tokenized.tokens) + 1)
         finish_reason: FinishReason = "length"
-        steps = speculation.steps(
-            engine, tokenized.tokens, last.tokens, limit, self._speculate, cancel
-        )
+        steps = speculation.steps(engine, tokenized.tokens, last.tokens, self._speculate, cancel)
         token, count, first_token_s = 0, 0, 0.0
         try:
             while finish_reason == "length" and count < limit:

@@ -11,6 +11,7 @@ import numpy as np
 
 from budwood.engine import Engine
 from budwood.engine.protocol import Logits
+from budwood.errors import BudwoodError
 
 # Part of an answer's fingerprint: raise it with any change to the guesses.
 VERSION = 1
@@ -66,17 +67,18 @@ def steps(
     engine: Engine,
     prompt: Sequence[int],
     last_chunk: Sequence[int],
-    limit: int,
     speculate: bool,
     cancel: Event | None,
 ) -> Generator[Logits, int, None]:
-    """The logits behind each of up to `limit` tokens. Send it the token that was chosen."""
+    """The logits behind each token. Send it the token that was chosen."""
     token = yield engine.predict(last_chunk, cancel)
     # Only now, so that the first token does not wait for it.
     guesser = Guesser([*prompt, token]) if speculate else None
     count = 1
-    while count < limit:
-        guessed = guesser.guess(min(engine.max_guess, limit - count - 1)) if guesser else []
+    while True:
+        # Not bounded by the token limit, so that a longer limit goes on from the shorter reply.
+        room = engine.context - len(prompt) - count
+        guessed = guesser.guess(min(engine.max_guess, room)) if guesser else []
         rows = engine.predict_each([token, *guessed], cancel)
         for row, expected in zip(rows, (*guessed, None), strict=True):
             token, count = (yield row), count + 1
@@ -84,5 +86,5 @@ def steps(
                 guesser.add(token)
             if token != expected:
                 break
-        if guessed:
-            engine.keep(len(prompt) + count - 1)
+        if guessed and not engine.keep(len(prompt) + count - 1):
+            raise BudwoodError("This model cannot take a guess back. Use --no-speculate.")

@@ -15,6 +15,11 @@ from budwood.sharing.report import Moved, tell
 from budwood.sharing.versions import Agreed, Version
 from budwood.store.stock import Stock
 
+FROM_A_PACK = (
+    "came in a pack, and is otherwise on the remote, which counts. "
+    "To have the pack's count, import it with --restore and push."
+)
+
 _AT_ONCE = 8
 _Given = TypeVar("_Given")
 _Result = TypeVar("_Result")

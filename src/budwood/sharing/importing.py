@@ -17,7 +17,7 @@ from budwood.sharing.fit import Fit
 from budwood.sharing.holdings import Holdings
 from budwood.sharing.recomputing import recompute
 from budwood.sharing.report import Moved, count_block, tell, tell_of_no_room
-from budwood.sharing.versions import PACKS, Agreed, Version
+from budwood.sharing.versions import PACKS, REMOVED, Agreed, Version
 from budwood.store.block import DamagedBlockError, copy_checked, read_header
 from budwood.store.scratch import scratch
 from budwood.store.stock import Stock
@@ -38,7 +38,7 @@ class Import:
         self._fingerprints: dict[bytes, bytes] = {}
         self._without_room = 0
 
-    def run(self, path: Path, *, verify: bool, sample: int | None) -> Moved:
+    def run(self, path: Path, *, verify: bool, sample: int | None, restore: bool) -> Moved:
         if not path.is_file():
             raise InputError(f"{path} is not a file. Give one that `budwood export` wrote.")
         fit = Fit(self._runner, self._moved, only_ours=verify)
@@ -51,7 +51,7 @@ class Import:
                     self._check_and_stage(reader, file, folder, fit, verify)
                     if verify and self._staged:
                         self._recompute(sample)
-                    self._take_items(file)
+                    self._take_items(file, restore)
                     self._take_blocks(fit, trusted=verify and sample is None)
         except DamagedPackError as error:
             raise InputError(f"{path} is not a whole pack: {error}. Get it again.") from None
@@ -101,7 +101,7 @@ class Import:
         for key in unchecked:
             del self._staged[key]
 
-    def _take_items(self, file: BinaryIO) -> None:
+    def _take_items(self, file: BinaryIO, restore: bool) -> None:
         """What was superseded there goes first, or it could contradict what replaced it."""
         agreed = Agreed(self._holdings, PACKS)
 
@@ -109,11 +109,15 @@ class Import:
             held, address = self._holdings.find(item.address), item.address
             is_news = not held or held.text_digest != item.text_digest
             if (
-                self._holdings.put(item, self._moved, overwrite=False)
-                and is_news
-                and address.kind != "pin"
+                not self._holdings.put(item, self._moved, overwrite=restore)
+                or address.kind == "pin"
             ):
-                agreed.record(address, Version(address.id, 0, item.text_digest, "0"))
+                return
+            if is_news or restore:
+                # With no version on record, it counts as made here.
+                agreed.record(
+                    address, Version(address.id, 0, REMOVED if restore else item.text_digest, "0")
+                )
 
         for item in self._read_again(file, [one for one in self._items if one[0]]):
             if self._holdings.find(item.address):

@@ -8,7 +8,7 @@ from budwood.graft.runner import Runner
 from budwood.library.entry import Entry
 from budwood.progress import Progress
 from budwood.sharing.bucket import block_name
-from budwood.sharing.exchange import Exchange, in_parallel
+from budwood.sharing.exchange import FROM_A_PACK, Exchange, in_parallel
 from budwood.sharing.fit import Fit
 from budwood.sharing.items import Item
 from budwood.sharing.report import Moved, count_block, tell, tell_of_no_room
@@ -54,6 +54,8 @@ class Pull(Exchange):
                 self._holdings.remove(held)
                 self._unwanted |= held.keys
                 self._moved.removed += 1
+                if self._agreed.versions[head.id].is_of_a_pack:
+                    tell(self._moved.notes, f"{address} {FROM_A_PACK}")
             else:
                 tell(self._moved.notes, f"{address} was removed there, but has changed here.")
         self._agreed.record(address, head)
@@ -69,6 +71,8 @@ class Pull(Exchange):
         elif self._holdings.put(item, self._moved, overwrite=ours == before):
             self._agreed.record(item.address, head)
             self._unwanted -= item.keys
+            if agreed and agreed.is_of_a_pack and head.text != before:
+                tell(self._moved.notes, f"{item.address} {FROM_A_PACK}")
 
     def _take_blocks(self, fit: Fit) -> None:
         blocks = self._bucket.blocks()

@@ -7,7 +7,7 @@ from budwood.library.entry import Entry
 from budwood.progress import Progress
 from budwood.sharing import items
 from budwood.sharing.bucket import block_name
-from budwood.sharing.exchange import Exchange, in_parallel
+from budwood.sharing.exchange import FROM_A_PACK, Exchange, in_parallel
 from budwood.sharing.items import Address, Item
 from budwood.sharing.report import Moved, count_block, count_item, tell
 from budwood.sharing.versions import REMOVED, Version
@@ -41,6 +41,8 @@ class Push(Exchange):
             head, agreed = self._head(item.address.id), self._agreed.versions.get(item.address.id)
             if head and agreed and head.text != agreed.text == item.text_digest:
                 self._outdated |= item.keys  # It has changed there, and not here.
+                if agreed.is_of_a_pack:
+                    tell(self._moved.notes, f"{item.address} {FROM_A_PACK}")
                 continue
             if head and head.text not in (item.text_digest, REMOVED, agreed and agreed.text):
                 if isinstance(item.content, Entry) and not item.content.superseded:
@@ -52,8 +54,8 @@ class Push(Exchange):
                 yield item.address, item.place
         for id in self._agreed.versions.keys() - {address.id for address in here}:
             address = self._agreed.addresses[id]
-            head = self._head(address.id)
-            if head and head.text in (self._agreed.versions[id].text, REMOVED):
+            head, agreed = self._head(id), self._agreed.versions[id]
+            if head and head.text in (agreed.text, REMOVED) and not agreed.is_of_a_pack:
                 yield address, None
 
     def _remove_blocks(self, changes: list[tuple[Address, int | None]]) -> None:

@@ -48,9 +48,17 @@ class Sharing:
             return write_pack(as_path(path), holdings, stock, chosen, blocks, self._on_progress)
 
     def import_(
-        self, path: str | os.PathLike[str], *, verify: bool = False, sample: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        verify: bool = False,
+        sample: int | None = None,
+        restore: bool = False,
     ) -> Moved:
-        """Take in a pack. `verify` computes every block again first, and `sample` so many."""
+        """Take in a pack. `verify` computes every block again first, and `sample` so many.
+
+        With `restore` its items replace those here, and count as made here.
+        """
         from budwood.sharing.importing import Import
 
         if sample is not None and sample < 1:
@@ -58,7 +66,9 @@ class Sharing:
         with self._opened() as (holdings, stock):
             work = Import(holdings, stock, self._runner, self._on_progress)
             checking = verify or sample is not None
-            return work.run(as_path(path), verify=checking, sample=None if verify else sample)
+            return work.run(
+                as_path(path), verify=checking, sample=None if verify else sample, restore=restore
+            )
 
     def push(self, url: str | os.PathLike[str], *, blocks: bool = True) -> Moved:
         """Send what the remote lacks, and what was removed here."""

@@ -32,6 +32,10 @@ class Version:
     blocks: str
 
     @property
+    def is_of_a_pack(self) -> bool:
+        return self.number == 0
+
+    @property
     def name(self) -> str:
         return f"items/{self.id}-{self.number}-{self.text}-{self.blocks}.json"
 
@@ -61,9 +65,9 @@ class Agreed:
             for file in (holdings.catalog(tenant).data, holdings.archive(tenant).data):
                 with file.changing() as data:
                     data.execute(_TABLE)
-                    query = (
-                        "SELECT address, version FROM agreed WHERE remote IN (?, ?) ORDER BY remote"
-                    )
+                    # A pack's row is the later one, and is read last.
+                    query = """SELECT address, version FROM agreed WHERE remote IN (?, ?)
+                        ORDER BY remote DESC"""
                     rows = data.execute(query, (PACKS, url)).fetchall()
                 for address, name in rows:
                     if version := Version.named(name):

@@ -1,6 +1,7 @@
 """Reading and checking the next blocks while the engine restores one."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +35,7 @@ class ReadAhead:
             self._readings[path].join()
             self._spare.append(self._readings.pop(path).reader)
         for path in paths:
-            if path not in self._readings and path.exists():
+            if path not in self._readings and os.path.lexists(path):
                 reader = self._spare.pop() if self._spare else BlockReader()
                 self._readings[path] = _Reading(reader, path)
 
