@@ -208,6 +208,7 @@ def test_a_log_that_grows_keeps_its_pages():
 @pytest.mark.parametrize(
     ("reply", "declined"),
     [
+        ("The text does not explicitly state where it meets.", True),
         ("The file does not mention who repairs it.", True),
         ("<think>It is there.</think>\nThe text doesn't specify that.", True),
         ("On Tuesdays. The file does not say at what hour.", False),

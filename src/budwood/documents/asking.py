@@ -17,7 +17,8 @@ _INSTRUCTION = (
 )
 _DECLINING = re.compile(
     r"(?i)[^.]{0,80}?\b(?:documents?|files?|text)(?: provided)? "
-    r"(?:(?:do|does)(?: not|n['’]t) (?:say|mention|state|specify|provide|contain|give)|has no)"
+    r"(?:(?:do|does)(?: not|n['’]t) (?:\w+ly )?"
+    r"(?:say|mention|state|specify|provide|contain|give)|has no)"
 )
 # Shares of the question's weight, chosen on the benchmark's tuning split.
 LEAST_COVERAGE = 0.3
