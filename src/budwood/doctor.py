@@ -11,7 +11,6 @@ from budwood.paths import models_folder
 from budwood.sizes import format_size
 from budwood.store import Upkeep
 
-_REBUILD = "pip install --force-reinstall --no-deps --no-cache-dir llama-cpp-python=={version}"
 # The CPU's name for each set of instructions, and the engine's.
 _INSTRUCTIONS = {"avx2": "AVX2", "avx512f": "AVX512", "asimd": "NEON", "asimddp": "DOTPROD"}
 
@@ -33,20 +32,23 @@ def _engine() -> list[Finding]:
         hardware = engine.hardware()
     except BudwoodError as error:
         return [Finding("engine", "fault", str(error), "pip install --force-reinstall .")]
-    rebuild = _REBUILD.format(version=hardware.version)
     memory = format_size(machine.total_memory())
     cpu = f"{machine.cpu_name()}, {machine.usable_cores()} cores, {memory} of memory"
     device = Finding("device", "ok", "; ".join([*hardware.gpus, cpu]))
     if not hardware.gpus and (kind := machine.gpu_kind()):
         detail = f"{cpu}; the GPU is unused, as the engine was built without {kind}"
-        device = Finding("device", "warning", detail, f'CMAKE_ARGS="-DGGML_{kind}=on" {rebuild}')
+        device = Finding("device", "warning", detail, hardware.rebuild_command(kind))
 
     built, flags = hardware.instructions, machine.cpu_flags()
     instructions = Finding("instructions", "ok", " ".join(built))
     if unused := [name for f, name in _INSTRUCTIONS.items() if f in flags and name not in built]:
         detail = f"this CPU has {', '.join(unused)}, which the engine was built without"
-        fix = f'CMAKE_ARGS="-DGGML_NATIVE=on" {rebuild}'
-        instructions = Finding("instructions", "warning", detail, fix)
+        instructions = Finding(
+            "instructions", "warning", detail, hardware.rebuild_command("NATIVE")
+        )
+    if lacking := machine.lacking(built):
+        detail = f"the engine was built with {', '.join(lacking)}, which this CPU lacks"
+        instructions = Finding("instructions", "fault", detail, hardware.rebuild_command("NATIVE"))
     return [Finding("engine", "ok", f"llama-cpp-python {hardware.version}"), device, instructions]
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from budwood.engine import machine
+from budwood.engine import Hardware, machine
 from tests.support import block_files, command, in_new_process, prose
 
 RUN = ("run", "--threads=1", "--max-tokens=4")
@@ -125,6 +125,19 @@ def test_doctor_warns_of_an_unused_gpu_and_fails_on_a_broken_home(cli, home, mon
     (home / "format").write_text("2\n")
     broken = cli("doctor")
     assert (broken.status, "newer Budwood" in broken.out) == (1, True)
+
+
+def test_an_engine_built_for_another_cpu_is_refused_before_it_crashes(cli, monkeypatch):
+    built = Hardware("1.0", ("AVX2", "AVX512_VNNI", "OPENMP"), ())
+    monkeypatch.setattr("budwood.engine.native.hardware", lambda: built)
+    monkeypatch.setattr(machine, "cpu_flags", lambda: {"sse2", "avx2"})
+    refused, examined = cli("run", "Hi"), cli("doctor")
+    assert (refused.status, examined.status) == (1, 1)
+    for text in (refused.err, examined.out):
+        assert "with AVX512_VNNI, which this CPU lacks" in text
+        assert "-DGGML_NATIVE=on" in text
+    monkeypatch.setattr(machine, "cpu_flags", set)  # a system that does not tell
+    assert cli("run", "Hi", "--max-tokens=1").status == 0
 
 
 def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home):

@@ -60,7 +60,13 @@ class LlamaEngine:
             )
         files = [*parts, adapter] if adapter else parts
         self._files = [self._resources.enter_context(WatchedFile(path)) for path in files]
-        on_gpu = bool(native.hardware().gpus)
+        hardware = native.hardware()
+        if lacking := machine.lacking(hardware.instructions):
+            raise BudwoodError(
+                f"The engine was built on another machine, with {', '.join(lacking)}, which this "
+                f"CPU lacks. Build it here: {hardware.rebuild_command('NATIVE')}"
+            )
+        on_gpu = bool(hardware.gpus)
         gpu_layers = (-1 if settings.gpu_layers is None else settings.gpu_layers) if on_gpu else 0
         model = self._on_worker(lambda: model_file.load_model(parts[0], gpu_layers))
         self._resources.callback(lib.llama_model_free, model)

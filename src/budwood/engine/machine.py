@@ -7,9 +7,23 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
+
+# The engine's name for each set of instructions, and Linux's. Newer sets are left out, since an
+# older kernel does not list them even where they work.
+_X86_FLAGS = {
+    "AVX": "avx",
+    "AVX2": "avx2",
+    "FMA": "fma",
+    "F16C": "f16c",
+    "BMI2": "bmi2",
+    "AVX512": "avx512f",
+    "AVX512_VBMI": "avx512vbmi",
+    "AVX512_VNNI": "avx512_vnni",
+}
 
 
 def usable_cores() -> int:
@@ -32,6 +46,13 @@ def total_memory() -> int:
 def cpu_flags() -> set[str]:
     facts = _cpu_facts()
     return set((facts.get("flags") or facts.get("Features", "")).split())
+
+
+def lacking(instructions: Iterable[str]) -> list[str]:
+    """Those that this CPU is known not to have. Using one would end the process without a word."""
+    flags = cpu_flags()
+    known = _X86_FLAGS if "sse2" in flags else {}
+    return [name for name in instructions if name in known and known[name] not in flags]
 
 
 def cpu_name() -> str:

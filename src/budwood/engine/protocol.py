@@ -56,6 +56,10 @@ class Hardware:
     instructions: tuple[str, ...]
     gpus: tuple[str, ...]
 
+    def rebuild_command(self, cmake_flag: str) -> str:
+        install = "pip install --force-reinstall --no-deps --no-cache-dir"
+        return f'CMAKE_ARGS="-DGGML_{cmake_flag}=on" {install} llama-cpp-python=={self.version}'
+
 
 class Vocabulary(Protocol):
     size: int
