@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/budwood demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # After an install with CUDA or Metal. It fails, rather than fall back, if no GPU is used.
 test-gpu: install-dev

@@ -4,6 +4,7 @@ from .audit.audit import Audit as Audit
 from .audit.receipts import Receipts as Receipts
 from .audit.reports import (
     ExactReport as ExactReport,
+    PositionRow as PositionRow,
     PositionsReport as PositionsReport,
     ReceiptsReport as ReceiptsReport,
     Registered as Registered,
@@ -21,18 +22,28 @@ from .graft.request import (
     Answer as Answer,
     Message as Message,
     Timings as Timings,
+    ToolCall as ToolCall,
     Usage as Usage,
     Warmed as Warmed,
 )
 from .graft.runner import Stream as Stream
 from .library.entry import Entry as Entry, Learned as Learned, Solution as Solution
-from .library.evaluation.report import Evaluation as Evaluation
+from .library.evaluation.report import (
+    Evaluation as Evaluation,
+    Scored as Scored,
+    Summary as Summary,
+)
 from .library.library import Library as Library
 from .library.tasks import BadRow as BadRow, Task as Task, read_tasks as read_tasks
 from .models import ModelInfo as ModelInfo, list_models as list_models, remove_model as remove_model
 from .progress import Progress as Progress
 from .sharing.report import Moved as Moved
 from .sharing.sharing import Sharing as Sharing
-from .store import CheckReport as CheckReport, GcReport as GcReport, StoreStats as StoreStats
+from .store import (
+    CheckReport as CheckReport,
+    GcReport as GcReport,
+    StoreStats as StoreStats,
+    Upkeep as Upkeep,
+)
 
 __version__: str

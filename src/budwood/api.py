@@ -8,7 +8,7 @@ from __future__ import annotations
 import datetime
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,19 +17,15 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from budwood import models
 from budwood.engine import Attention, EngineSettings, KVType
 from budwood.errors import BudwoodError, InputError
-from budwood.graft.caller import Caller
 from budwood.graft.chat import Chat, before_question
-from budwood.graft.parts import Part
 from budwood.graft.request import (
     DEFAULT_MAX_TOKENS,
     Answer,
     Message,
     Prompt,
-    PromptTooLongError,
     Sampling,
     Warmed,
 )
-from budwood.graft.respond import Logprob, Request, respond
 from budwood.graft.runner import Runner, Stream
 from budwood.paths import as_path, default_home
 from budwood.progress import OnProgress, ignore_progress
@@ -107,7 +103,8 @@ class Budwood:
         adapted = replace(
             settings, adapter=os.fspath(adapter) if adapter else None, adapter_scale=adapter_scale
         )
-        self.remote = os.fspath(remote or os.environ.get("BUDWOOD_REMOTE", "")) or None
+        remote = os.environ.get("BUDWOOD_REMOTE", "") if remote is None else remote
+        self.remote = os.fspath(remote) or None
         self._blocks = _block_store(self._home, self.remote)
         self._runner = self._new_runner(self.model, settings=adapted, store=self._blocks)
         self._catalogs: dict[str, Catalog] = {}
@@ -232,38 +229,6 @@ class Budwood:
         return with_skill(prompt, name, archive, self._runner, fresh=bool(options.get("fresh")))
 
 
-class Borrowed(Budwood):
-    """The server's view of a `Budwood`: the same loaded model, with one caller's data."""
-
-    def __init__(self, lender: Budwood, caller: Caller) -> None:
-        vars(self).update(vars(lender))
-        self._home = Home(self.home, caller.tenant)
-        self._on_progress = caller.on_progress
-        self._runner = lender._runner.for_caller(caller)
-        self._catalogs, self._archives = {}, {}
-        self.store = Upkeep(self._home)
-
-    def respond(
-        self, request: Request, on_part: Callable[[Part | Logprob], None], idle: Callable[[], bool]
-    ) -> Answer:
-        """Afterwards, if `idle` says that nobody waits, the reply is read for the next turn."""
-        answer, following = respond(self._runner, request, on_part)
-        if not (request.fresh or request.prompt.raw) and idle():
-            self._runner.warm_when_idle(following)
-        return answer
-
-    def count_tokens(self, prompt: Prompt) -> int:
-        try:
-            return len(self._runner.tokenize(prompt).tokens)
-        except PromptTooLongError as error:
-            if error.tokens is None:
-                raise
-            return error.tokens
-
-    def close(self) -> None:
-        self._close_files()
-
-
 def _block_store(home: Home, remote: str | None) -> BlockStore:
     if remote is None:
         return BlockStore(home)
@@ -297,10 +262,10 @@ def _prompt(prompt: str | Sequence[Message], options: RunOptions) -> Prompt:
     start, files = _prefix(options, RunOptions)
     given = [Message("user", prompt)] if isinstance(prompt, str) else prompt
     messages = [
-        Message(
-            message.role,
-            well_formed(message.content, "The prompt"),
-            tuple(well_formed(text, "A text") for text in message.files),
+        replace(
+            message,
+            content=well_formed(message.content, "The prompt"),
+            files=tuple(well_formed(text, "A text") for text in message.files),
         )
         for message in given
     ]

@@ -10,6 +10,7 @@ from budwood.errors import BudwoodError
 from budwood.paths import models_folder
 from budwood.sizes import format_size
 from budwood.store import Upkeep
+from budwood.store.database import require_recent_sqlite
 
 # The CPU's name for each set of instructions, and the engine's.
 _INSTRUCTIONS = {"avx2": "AVX2", "avx512f": "AVX512", "asimd": "NEON", "asimddp": "DOTPROD"}
@@ -60,6 +61,10 @@ def _sandbox() -> Finding:
 
 
 def _store(store: Upkeep) -> Finding:
+    try:
+        require_recent_sqlite()
+    except BudwoodError as error:
+        return Finding("store", "fault", str(error))
     try:
         stats = store.stats()
     except BudwoodError as error:

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -69,9 +67,7 @@ def test_equal_digests_without_grafts_are_no_proof(budwood, monkeypatch):
 
 
 def test_what_a_killed_audit_left_is_cleared(budwood, home):
-    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
-        pass
-    (home / "scratch" / f"{ended.pid}-0" / "blocks").mkdir(parents=True)
+    (home / "scratch" / "left" / "work" / "blocks").mkdir(parents=True)
     budwood.audit().exact(1)
     assert not (home / "scratch").exists()
 

@@ -140,8 +140,9 @@ def test_an_engine_built_for_another_cpu_is_refused_before_it_crashes(cli, monke
     assert cli("run", "Hi", "--max-tokens=1").status == 0
 
 
-def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home):
-    done = in_new_process("demo", "-m", tiny, "--threads=1", "--json")
+def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home, monkeypatch):
+    monkeypatch.setenv("BUDWOOD_REMOTE", str(home / "remote"))
+    done = in_new_process("demo", "-m", tiny, "--threads=1", "--no-speculate", "--json")
     shown = json.loads(done.stdout)
     assert shown["grafted"]["logits_sha256"] == shown["fresh"]["logits_sha256"]
     assert shown["grafted"]["usage"]["grafted_tokens"] > 3000
@@ -156,3 +157,17 @@ def test_rewarm_takes_an_option_that_equals_the_default(cli):
         cli("store", "rewarm", "--json", *f).json for f in ((), ("--kv-type=f16",))
     )
     assert kept["fingerprint"] == pinned["fingerprint"] != changed["fingerprint"]
+
+
+def test_a_bad_remote_does_not_stop_what_needs_none(cli, monkeypatch):
+    monkeypatch.setenv("BUDWOOD_REMOTE", "nonsense://x")
+    assert cli("run", "Hi", "--max-tokens=1").status == 2
+    assert cli("run", "Hi", "--max-tokens=1", "--remote=").status == 0
+    for words in (("doctor",), ("library", "list"), ("docs", "list"), ("store", "stats")):
+        assert cli(*words).status == 0
+
+
+def test_an_old_sqlite_is_named(cli, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    assert "needs 3.35" in cli("doctor").out
+    assert "needs 3.35" in cli("add", __file__).err

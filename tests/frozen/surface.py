@@ -10,8 +10,10 @@ from pathlib import Path
 import typer
 
 import budwood
+from budwood.api import RunOptions
 from budwood.cli.main import build_app
 from budwood.cli.options import ClusterFlags
+from budwood.library.library import EffortOptions
 from budwood.server.answering import answer
 from budwood.server.app import create_app
 from budwood.server.settings import ServerSettings
@@ -25,7 +27,11 @@ def surface():
     for name in budwood.__all__:
         lines |= _described(name, getattr(budwood, name))
     for path, command in _commands():
-        lines |= {path} | {f"{path} {flag}" for one in command.params for flag in one.opts}
+        flags = (flag for one in command.params for flag in (*one.opts, *one.secondary_opts))
+        lines |= {path} | {f"{path} {flag}" for flag in flags}
+    lines |= {f"budwood {one.opts[0]}" for one in typer.main.get_command(build_app()).params}
+    for options in (RunOptions, EffortOptions):
+        lines |= {f"{options.__name__}[{name}]" for name in options.__annotations__}
     paths = create_app(None, ServerSettings(), None, answer).openapi()["paths"]
     return lines | {f"{method.upper()} {path}" for path in paths for method in paths[path]}
 

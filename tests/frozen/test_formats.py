@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from budwood import verify_receipts
-from budwood.api import Borrowed
 from budwood.graft.caller import Caller
+from budwood.server.borrowed import Borrowed
 from tests.library.support import DOUBLE, boxes
 from tests.support import hit
 

@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
     """Plays the server's `script`, and then behaves."""
 
     def do_GET(self):
-        self.answer(None, "/models", {"data": [{"id": "big"}, {"id": "other"}]})
+        self.answer(None, "/models", {"data": [{"id": "big"}]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -75,7 +75,9 @@ def waits(monkeypatch):
 
 
 def ask(teacher):
-    return teacher.complete([{"role": "user", "content": "1+1?"}], max_tokens=9, temp=0.5, seed=7)
+    return teacher.complete(
+        [{"role": "user", "content": "1+1?"}], max_tokens=9, temp=0.5, top_p=0.9, seed=7
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,6 +97,13 @@ def test_a_url_in_any_usual_form(server, base, given):
     assert teacher.name == f"big at {server.url}"
     body = server.seen[-1].body
     assert [body[k] for k in ("model", "max_tokens", "temperature", "seed")] == ["big", 9, 0.5, 7]
+    assert body["top_p"] == 0.9
+
+
+def test_one_of_several_models_must_be_named(server):
+    server.script = [(200, {"data": [{"id": "embedder"}, {"id": "big"}]}, {})]
+    with pytest.raises(InputError, match="--teacher-model"):
+        ask(RemoteModel(server.url))
 
 
 @pytest.mark.parametrize("url", ["", "host:80", "ftp://h", "http://", "http://h:x", "http://a b"])
@@ -106,18 +115,18 @@ def test_a_bad_url(url):
 def test_where_the_key_comes_from(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "openai")
     ask(RemoteModel(server.url, "m"))
-    assert remote._key(None, "https://api.openai.com") == "openai"
-    assert remote._key(None, "http://api.openai.com") == ""
-    assert remote._key(None, "https://api.openai.com.example") == ""
+    assert remote._key("https://api.openai.com") == "openai"
+    assert remote._key("http://api.openai.com") == ""
+    assert remote._key("https://api.openai.com.example") == ""
     monkeypatch.setenv("BUDWOOD_TEACHER_KEY", "variable\n")
     ask(RemoteModel(server.url, "m"))
-    ask(RemoteModel(server.url, "m", "argument"))
-    assert [seen.key for seen in server.seen] == [None, "Bearer variable", "Bearer argument"]
+    assert [seen.key for seen in server.seen] == [None, "Bearer variable"]
 
 
-def test_credentials_are_in_no_name_or_message(server):
+def test_credentials_are_in_no_name_or_message(server, monkeypatch):
+    monkeypatch.setenv("BUDWOOD_TEACHER_KEY", KEY)
     url = server.url.replace("//", "//me:hunter22@") + "/v1?key=in-the-query"
-    teacher = RemoteModel(url, "m", KEY)
+    teacher = RemoteModel(url, "m")
     server.script = [refusal(f"Bad\n{KEY} hunter22 in-the-query\x1b", 401)]
     with pytest.raises(InputError, match=r"\(Bad \*\*\* \*\*\* \*\*\*\).*BUDWOOD_TEACHER_KEY"):
         ask(teacher)
@@ -127,7 +136,7 @@ def test_credentials_are_in_no_name_or_message(server):
 def test_a_redirect_is_not_followed(server):
     server.script = [refusal("", 307, Location=f"{server.url}/elsewhere")]
     with pytest.raises(InputError, match=r"redirects to .*/elsewhere"):
-        ask(RemoteModel(server.url, "m", KEY))
+        ask(RemoteModel(server.url, "m"))
     assert len(server.seen) == 1
 
 
@@ -173,7 +182,7 @@ def test_refused_options_are_left_out_from_then_on(server):
     ask(teacher)
     ask(teacher)
     assert len(server.seen) == 5
-    assert set(server.seen[-1].body) == {"model", "messages", "max_completion_tokens"}
+    assert set(server.seen[-1].body) == {"model", "messages", "max_completion_tokens", "top_p"}
 
 
 @pytest.mark.parametrize(

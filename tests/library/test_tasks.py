@@ -305,9 +305,15 @@ def test_any_text_gives_rows_or_one_error(tmp_path, start, parts):
 
 
 @pytest.mark.parametrize("start", STARTS)
-def test_repetitive_text_is_quick(read, start):
-    for part in PARTS:
+def test_repetitive_text_costs_no_more_than_its_length(read, start):
+    def cost(text):
         began = time.process_time()
         with contextlib.suppress(InputError):
-            read(start + part * (5000 if "\n" in part or part == "[" else 30_000) + "x")
-        assert time.process_time() - began < 2, part
+            read(text)
+        return time.process_time() - began
+
+    for part in PARTS:
+        count = 5000 if "\n" in part or part == "[" else 30_000
+        small, large = (cost(start + part * times + "x") for times in (count // 10, count))
+        # A square would make it a hundred times as much.
+        assert large < 30 * small + 1, part

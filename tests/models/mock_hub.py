@@ -30,6 +30,7 @@ class MockHub:
         self.down = False
         # One for each request to storage: "cut" half way, "flip" a byte, or an HTTP status.
         self.faults: list[str | int] = []
+        self.fault_headers: dict[str, str] = {}
         self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler) for _ in range(2)]
         self.url, self.storage_url = (f"http://127.0.0.1:{s.server_port}" for s in self._servers)
 
@@ -97,7 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_large(self, hub: MockHub, content: bytes) -> None:
         fault = hub.faults.pop(0) if hub.faults else None
         if isinstance(fault, int):
-            return self._reply(fault)
+            return self._reply(fault, self.server.hub.fault_headers)
         status, headers = 200, {}
         if self.headers["Range"] and hub.honours_ranges:
             start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))

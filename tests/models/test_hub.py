@@ -100,6 +100,15 @@ def test_failures_that_bring_bytes_do_not_use_up_the_retries(hub, packed):
     assert resolve(packed).read_bytes() == WEIGHTS
 
 
+@pytest.mark.parametrize("header", [{"Retry-After": "55"}, {"RateLimit": '"resolvers";r=0;t=55'}])
+def test_a_rate_limit_is_waited_out(hub, packed, monkeypatch, header):
+    waits = []
+    monkeypatch.setattr("budwood.models.hub.download.time", SimpleNamespace(sleep=waits.append))
+    hub.faults, hub.fault_headers = [429], header
+    assert resolve(packed).read_bytes() == WEIGHTS
+    assert sum(waits) == 55
+
+
 def test_a_server_that_ignores_ranges(hub, packed):
     hub.faults, hub.honours_ranges = ["cut"], False
     assert resolve(packed).read_bytes() == WEIGHTS

@@ -108,3 +108,17 @@ def test_errors_have_anthropics_shape(api):
     assert refused.value.body["error"]["message"].startswith("prompt is too long")
     with pytest.raises(anthropic.NotFoundError, match="not_found_error"):
         api.anthropic.messages.create(model="other", messages=[user("x")], max_tokens=1)
+
+
+def test_no_tokens_at_all_stores_the_prompt(api):
+    request = {"model": "default", "system": prose(31), "messages": [user("Why?")]}
+    warmed = api.anthropic.messages.create(max_tokens=0, **request)
+    assert (warmed.content, warmed.stop_reason, warmed.usage.output_tokens) == ([], "max_tokens", 0)
+    with api.anthropic.messages.stream(max_tokens=0, **request) as stream:
+        again = stream.get_final_message()
+    assert (again.content, again.usage.cache_read_input_tokens > 1000) == ([], True)
+
+
+def test_models_have_every_field_that_anthropic_requires(api):
+    for model in api.anthropic.models.list().data:
+        anthropic.types.ModelInfo.model_validate(model.to_dict())

@@ -8,8 +8,8 @@ from blake3 import blake3
 from hypothesis import given, settings, strategies as st
 
 from budwood import BudwoodError, InputError, Task
-from budwood.api import Borrowed
 from budwood.graft.caller import Caller
+from budwood.server.borrowed import Borrowed
 from budwood.store.stock import Stock
 from tests.library.support import BOXES, learned
 from tests.sharing.support import QUESTION, SYSTEM, blocks_of, knowledge_of
@@ -146,7 +146,7 @@ def test_one_forged_byte_is_caught_only_by_recomputing(here, there, pack, which)
     assert there.sharing().import_(honest, verify=True).blocks == 1
     assert blocks_of(there) == blocks_of(here)
     with pytest.raises(BudwoodError, match="not what this model computes"):
-        there.sharing().import_(pack, sample=1000)
+        there.sharing().import_(pack, verify_sample=1000)
 
 
 def test_a_block_that_cannot_be_recomputed_stays_out(there, pack):
@@ -261,3 +261,17 @@ def test_an_old_backup_leaves_the_last_correction(budwood, tmp_path):
         budwood.library().correct("What is it?", answer)
     budwood.sharing().import_(tmp_path / "a.pack")
     assert budwood.library().solve("What is it?").answer == "5"
+
+
+def test_an_empty_home_does_not_replace_a_backup(there, pack):
+    before = pack.read_bytes()
+    with pytest.raises(InputError, match="nothing to export"):
+        there.sharing().export(pack)
+    assert pack.read_bytes() == before
+
+
+def test_adding_a_folder_keeps_what_came_from_another_machine(there, pack, tmp_path):
+    (tmp_path / "farm.txt").unlink()
+    there.sharing().import_(pack)
+    assert there.documents("farm").add(tmp_path / "farm.txt").removed == 0
+    assert there.documents("farm").search(QUESTION)

@@ -70,8 +70,15 @@ def demo(model: ModelFlags, json: Json = False) -> None:
     """A short tour on a real model, SmolLM2-360M unless told. Your store is left alone."""
     model = replace(model, model=model.model or os.environ.get("BUDWOOD_MODEL") or DEMO_MODEL)
     note(f"Getting {model.model} ready.")
-    settings = model.given() | {"model": model.open().pull()}
-    flags = [f"--{name.replace('_', '-')}={v}" for name, v in settings.items()]
+    # The tour runs in another folder, and must not touch a team's remote unless told to.
+    model = replace(model, remote=model.remote or "")
+    settings = model.given() | {"model": model.open().pull().absolute()}
+    if model.adapter:
+        settings["adapter"] = Path(model.adapter).absolute()
+    if model.remote and "://" not in model.remote:
+        settings["remote"] = Path(model.remote).absolute()
+    flags = [] if settings.pop("speculate", True) else ["--no-speculate"]
+    flags += [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     with tempfile.TemporaryDirectory(prefix="budwood-demo-") as folder:
         tour = Tour(Path(folder), flags, quiet=json)
         result = _graft(tour) | {"wheel": _wheel(tour), "documents": _documents(tour)}

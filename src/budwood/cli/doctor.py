@@ -2,15 +2,14 @@
 
 from typer import Exit
 
-from budwood import Budwood
-from budwood.cli.options import Json
+from budwood.cli.options import Json, without_model
 from budwood.cli.output import print_json, print_table
 from budwood.doctor import examine
 
 
 def doctor(json: Json = False) -> None:
     """Check the installation, and name the command that mends each fault."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         findings = examine(budwood.store)
     healthy = all(finding.status != "fault" for finding in findings)
     if json:

@@ -15,6 +15,7 @@ from budwood.cli.options import (
     ModelFlags,
     ReceiptFlags,
     with_groups,
+    without_model,
 )
 from budwood.cli.output import note, one_line, print_json, print_table, savings
 from budwood.documents.collection import DEFAULT_RESULTS, MAX_QUESTION
@@ -79,7 +80,7 @@ def search(
     json: Json = False,
 ) -> None:
     """Find pages, with no model."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         documents = budwood.documents(collection)
         for asked in _asked(query, questions):
             sources = documents.search(asked, results=results)
@@ -127,7 +128,7 @@ def ask(
 @app.command("list")
 def list_(collection: Collection = "default", json: Json = False) -> None:
     """Show the documents."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         found = budwood.documents(collection).list()
         if json:
             print_json(found)
@@ -140,7 +141,7 @@ def list_(collection: Collection = "default", json: Json = False) -> None:
 @app.command()
 def rm(paths: list[str], collection: Collection = "default", json: Json = False) -> None:
     """Remove documents, or all under a folder, with their index and blocks. Files stay."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         removed = budwood.documents(collection).remove(*paths)
     print_json(removed) if json else print_table(("Removed", one.path) for one in removed)
 

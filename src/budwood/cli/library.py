@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from budwood import Budwood, Entry
-from budwood.cli.options import Collection, Json
+from budwood import Entry
+from budwood.cli.options import Collection, Json, without_model
 from budwood.cli.output import note, print_json, print_table
 from budwood.text import well_formed
 
@@ -21,7 +21,7 @@ def list_(
     json: Json = False,
 ) -> None:
     """Show the entries, oldest first."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         entries = budwood.library(collection).entries(superseded=every)
     if json:
         print_json(entries)
@@ -36,7 +36,7 @@ def list_(
 @app.command()
 def show(id: str, collection: Collection = "default", json: Json = False) -> None:
     """Show an entry whole."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         entry = budwood.library(collection).entry(id)
     if json:
         print_json(entry)
@@ -51,7 +51,7 @@ def show(id: str, collection: Collection = "default", json: Json = False) -> Non
 @app.command()
 def rm(id: str, collection: Collection = "default", json: Json = False) -> None:
     """Remove an entry, with its blocks and any method that needed it."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         entry = budwood.library(collection).remove(id)
     print_json(entry) if json else print(f"Removed {entry.id}.")
 
@@ -64,7 +64,7 @@ def correct(
     json: Json = False,
 ) -> None:
     """Supersede a wrong answer, and suspend any method that contradicts the right one."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         entry = budwood.library(collection).correct(well_formed(problem, "The problem"), answer)
     print_json(entry) if json else print(f"Corrected, as entry {entry.id}.")
 
@@ -72,7 +72,7 @@ def correct(
 @app.command()
 def collections(json: Json = False) -> None:
     """Show the collections, with their numbers of entries."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         counts = budwood.library().collections()
     print_json(counts) if json else print_table((name, f"{n:,}") for name, n in counts.items())
 

@@ -17,7 +17,7 @@ def pull(
     json: Json = False,
 ) -> None:
     """Fetch and convert a model ahead of time."""
-    path = Budwood(model, on_progress=bars).pull()
+    path = Budwood(model, remote="", on_progress=bars).pull()
     if json:
         print_json({"model": model, "path": path})
     else:

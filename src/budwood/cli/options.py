@@ -91,6 +91,11 @@ class ClusterFlags(ModelFlags):
         return Clustered(self.ray, **dataclasses.replace(self, ray=None).given(), on_progress=bars)
 
 
+def without_model() -> Budwood:
+    """For a command that makes no blocks, and so works whatever BUDWOOD_REMOTE holds."""
+    return Budwood(remote="", on_progress=bars)
+
+
 @dataclass(frozen=True)
 class PrefixFlags:
     system: Annotated[str | None, Option("--system", "-s", help="A system prompt.")] = None

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from budwood import Budwood, Moved
-from budwood.cli.options import EngineFlags, Json, with_groups
+from budwood.cli.options import EngineFlags, Json, with_groups, without_model
 from budwood.cli.output import bars, print_json
 from budwood.sizes import format_size
 
@@ -35,7 +35,7 @@ def export(
     json: Json = False,
 ) -> None:
     """Write entries, documents, skills, pins and blocks into one file. It is also the backup."""
-    with Budwood(on_progress=bars) as budwood:
+    with without_model() as budwood:
         moved = budwood.sharing().export(
             file,
             collections=collection or (),
@@ -65,7 +65,7 @@ def import_(
     """Check a pack, and take it in. Its entries must pass their verifiers again."""
     with model.open() as budwood:
         moved = budwood.sharing().import_(
-            file, verify=verify, sample=verify_sample, restore=restore
+            file, verify=verify, verify_sample=verify_sample, restore=restore
         )
     _show("Imported", moved, json)
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from budwood import Budwood
-from budwood.cli.options import Collection, Json
+from budwood.cli.options import Collection, Json, without_model
 from budwood.cli.output import note, print_json, print_table
 
 app = Typer(help="Keep manuals for `run --skill`.")
@@ -20,7 +19,7 @@ def add(
     json: Json = False,
 ) -> None:
     """Keep a manual. It is deposited on first use, or by `warm --skill NAME`."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         skills = budwood.skills(collection)
         before = {skill.name for skill in skills.list()}
         skill = skills.add(path, name=name)
@@ -31,7 +30,7 @@ def add(
 @app.command("list")
 def list_(collection: Collection = "default", json: Json = False) -> None:
     """Show the skills."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         skills = budwood.skills(collection).list()
     if json:
         print_json(skills)
@@ -44,6 +43,6 @@ def list_(collection: Collection = "default", json: Json = False) -> None:
 @app.command()
 def rm(name: str, collection: Collection = "default", json: Json = False) -> None:
     """Remove a skill and its blocks."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         skill = budwood.skills(collection).remove(name)
     print_json(skill) if json else print(f"Removed the skill {skill.name}.")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from budwood import Budwood, BudwoodError, GcReport
-from budwood.cli.options import EngineFlags, Json, with_groups
-from budwood.cli.output import bars, note, print_json, print_table
+from budwood import BudwoodError, GcReport
+from budwood.cli.options import EngineFlags, Json, with_groups, without_model
+from budwood.cli.output import note, print_json, print_table
 from budwood.cli.run import show_warmed
 from budwood.sizes import format_size
 
@@ -16,7 +16,7 @@ app = Typer(help="Look after the stored KV blocks.")
 @app.command()
 def stats(json: Json = False) -> None:
     """Show what is stored."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         found = budwood.store.stats()
     if json:
         print_json(found)
@@ -38,7 +38,7 @@ def check(
     json: Json = False,
 ) -> None:
     """Read every block against its digest. Exits 1 on damage."""
-    with Budwood(on_progress=bars) as budwood:
+    with without_model() as budwood:
         report = budwood.store.check(repair=repair)
     if json:
         print_json(vars(report) | {"ok": report.ok})
@@ -53,7 +53,7 @@ def check(
 @app.command()
 def gc(json: Json = False) -> None:
     """Tidy up after crashes, and evict down to the limit."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         _show_collected(budwood.store.gc(), json)
 
 
@@ -62,14 +62,14 @@ def limit(
     size: Annotated[str, Argument(help="Such as 500MB or 20GB.")], json: Json = False
 ) -> None:
     """Set the disk limit for all models' blocks, and evict down to it."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         _show_collected(budwood.store.set_limit(size), json)
 
 
 @app.command()
 def unpin(name: str, json: Json = False) -> None:
     """Forget a pin and its text, so that its blocks can be evicted."""
-    with Budwood() as budwood:
+    with without_model() as budwood:
         budwood.store.unpin(name)
     if json:
         print_json({"unpinned": name})
@@ -81,7 +81,7 @@ def unpin(name: str, json: Json = False) -> None:
 @with_groups
 def rewarm(model: EngineFlags, json: Json = False) -> None:
     """Build the pins' blocks again after an upgrade. Each keeps the options not given here."""
-    with Budwood(on_progress=bars) as budwood:
+    with without_model() as budwood:
         results = budwood.rewarm(**model.given())
     if not results:
         note("There are no pins. Make one with `budwood warm --pin NAME`.")

@@ -86,19 +86,21 @@ def add(
         report.unchanged += known is not None and not differs
     on_progress(Progress("Adding", len(files), len(files), "items"))
 
-    named, elsewhere = set(paths), []
+    named, outside = set(paths), []
     for file in filter(_is_gone, (Path(document.path) for document in archive.documents())):
+        if archive.stamp(str(file)) == FROM_ELSEWHERE:
+            continue  # Its file may never have been on this machine.
         if named.intersection(with_parents(file)):
             put(str(file), "", [])
             report.removed += 1
-        elif archive.stamp(str(file)) != FROM_ELSEWHERE:
-            elsewhere.append(file)
-    if elsewhere:
+        else:
+            outside.append(file)
+    if outside:
         _log.warning(
             "The collection keeps the text of files that are gone (%d), such as %s. "
             "`budwood docs rm PATH` drops it.",
-            len(elsewhere),
-            elsewhere[0],
+            len(outside),
+            outside[0],
         )
     return report
 

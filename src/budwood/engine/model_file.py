@@ -47,7 +47,9 @@ def kv_bytes_per_token(model: Any, kv_type: KVType) -> int:
     usual_width = lib.llama_model_n_embd(model) // max(lib.llama_model_n_head(model), 1)
     lengths = (_metadata(model, f"attention.{kind}_length") for kind in ("key", "value"))
     width = sum(int(length) if length.isdigit() else usual_width for length in lengths)
-    values = width * lib.llama_model_n_head_kv(model) * lib.llama_model_n_layer(model)
+    # These count the first layer's heads, and in a hybrid model that one may have none for KV.
+    heads = lib.llama_model_n_head_kv(model) or lib.llama_model_n_head(model)
+    values = width * heads * lib.llama_model_n_layer(model)
     return int(values * BYTES_PER_VALUE[kv_type])
 
 

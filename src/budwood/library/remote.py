@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from budwood.errors import BudwoodError, InputError
+from budwood.retries import asked_wait, is_passing
 from budwood.sizes import format_size
 
 KEY_VARIABLE = "BUDWOOD_TEACHER_KEY"
@@ -40,7 +41,7 @@ class _Response:
 class RemoteModel:
     """Making one sends nothing. Without `model`, the first use asks the server for its list."""
 
-    def __init__(self, url: str, model: str | None = None, api_key: str | None = None) -> None:
+    def __init__(self, url: str, model: str | None = None) -> None:
         try:
             parts = urlsplit(url.strip())
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -53,7 +54,7 @@ class RemoteModel:
         self._bases = _bases(parts.path)
         self._query = f"?{parts.query}" if parts.query else ""
         self._local = parts.hostname in ("localhost", "127.0.0.1", "::1")
-        self._key = _key(api_key, self._origin)
+        self._key = _key(self._origin)
         login = unquote(parts.username or ""), unquote(parts.password or "")
         self._login = login if any(login) and not self._key else None
         in_query = [value for _, value in parse_qsl(parts.query) if len(value) >= 8]
@@ -64,7 +65,7 @@ class RemoteModel:
     @property
     def model(self) -> str:
         if not self._model:
-            self._model = self._first_model()
+            self._model = self._only_model()
         return self._model
 
     @property
@@ -73,11 +74,18 @@ class RemoteModel:
         return f"{self.model} at {self._origin}"
 
     def complete(
-        self, messages: list[dict[str, str]], *, max_tokens: int, temp: float, seed: int
+        self,
+        messages: list[dict[str, str]],
+        *,
+        max_tokens: int,
+        temp: float,
+        top_p: float,
+        seed: int,
     ) -> RemoteReply:
         while True:
             limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
             options = {limit: max_tokens, "temperature": temp, "seed": seed}
+            options |= {"top_p": top_p} if top_p < 1 else {}
             body = {"model": self.model, "messages": messages}
             sent = {name: value for name, value in options.items() if name not in self._refused}
             response = self._request("/chat/completions", body | sent)
@@ -86,12 +94,17 @@ class RemoteModel:
                 return self._reply(self._json(response), messages, max_tokens)
             self._refused.add(refused)
 
-    def _first_model(self) -> str:
+    def _only_model(self) -> str:
         response = self._request("/models", None)
         listing = None if response.status in (404, 405) else self._json(response)
         first = _dig(listing, "data", 0, "id") or _dig(listing, 0, "id")
         if not isinstance(first, str) or not first.isprintable():
             raise InputError(f"{self._origin} lists no models. Check the URL, or name the model.")
+        if _dig(listing, "data", 1) or _dig(listing, 1):
+            raise InputError(
+                f"{self._origin} has several models, such as {first!r:.80}. "
+                "Name one with --teacher-model."
+            )
         return first
 
     def _reply(self, data: object, messages: list[dict[str, str]], limit: int) -> RemoteReply:
@@ -129,10 +142,9 @@ class RemoteModel:
         for attempt in range(1, ATTEMPTS + 1):
             response = self._send(url, body)
             passing = response is None or (
-                (response.status in (408, 429) or response.status >= 500)
-                and b"insufficient_quota" not in response.body
+                is_passing(response.status) and b"insufficient_quota" not in response.body
             )
-            wait = _wait(response.retry_after if response else "", 2.0 ** (attempt - 1))
+            wait = asked_wait(response.retry_after if response else "", 2.0 ** (attempt - 1))
             if not passing or attempt == ATTEMPTS or wait > LONGEST_WAIT_S:
                 break
             time.sleep(wait)
@@ -194,8 +206,8 @@ class RemoteModel:
                 raise InputError(f"{start} Set {KEY_VARIABLE} to a key that it accepts.")
             if status in (404, 405):
                 raise InputError(f"{start} Check the URL and the model's name.")
-            later = status in (408, 429) or status >= 500
-            raise BudwoodError(f"{start} {'Try again later' if later else 'Check its limits'}.")
+            fix = "Try again later" if is_passing(status) else "Check its limits"
+            raise BudwoodError(f"{start} {fix}.")
         data = _parsed(response.body)
         if data is None:
             raise BudwoodError(f"{self._origin} did not answer in JSON. Give the URL of its API.")
@@ -217,8 +229,8 @@ def _bases(path: str) -> list[str]:
     return [base] if exact else [f"{base}/v1", base]
 
 
-def _key(given: str | None, origin: str) -> str:
-    key = given or os.environ.get(KEY_VARIABLE)
+def _key(origin: str) -> str:
+    key = os.environ.get(KEY_VARIABLE)
     if not key and origin.lower() in ("https://api.openai.com", "https://api.openai.com:443"):
         key = os.environ.get("OPENAI_API_KEY")
     key = (key or "").strip()
@@ -242,17 +254,6 @@ def _complaint(response: _Response) -> str:
     places = (("error", "message"), ("error",), ("message",), ("detail",))
     found = (_dig(data, *place) for place in places)
     return next((t for t in found if isinstance(t, str)), response.body.decode(errors="replace"))
-
-
-def _wait(retry_after: str, otherwise: float) -> float:
-    from email.utils import parsedate_to_datetime
-
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
-        return float(retry_after)
-    try:
-        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
-        return otherwise
 
 
 def _tokens(reported: object, chars: int) -> int:

@@ -72,6 +72,7 @@ class RemoteWriter:
             [{"role": message.role, "content": message.content} for message in call.messages],
             max_tokens=call.sampling.max_tokens,
             temp=call.sampling.temp,
+            top_p=call.sampling.top_p,
             seed=call.sampling.seed or 0,
         )
         usage = Usage(reply.prompt_tokens, 0, reply.completion_tokens)

@@ -28,10 +28,6 @@ class Hit:
     matched: dict[str, float]
     """The query's words that the text holds, each with its share of the query's weight."""
 
-    @property
-    def coverage(self) -> float:
-        return sum(self.matched.values())
-
 
 class KeywordIndex:
     """One FTS5 table, so that its statistics are those of its own texts alone."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from budwood import Answer, InputError, Timings, Usage
-from budwood.api import Borrowed
 from budwood.defaults import DEFAULT_ANSWER_TOKENS, DEFAULT_PROGRAM_TOKENS
 from budwood.graft.caller import Span
 from budwood.graft.parts import Part, Text, Thinking
 from budwood.graft.request import Sampling, ToolCall
 from budwood.graft.respond import Logprob, Request, joined
+from budwood.server.borrowed import Borrowed
 from budwood.server.service import Service
 from budwood.server.turns import Ticket
 

@@ -73,7 +73,8 @@ def _add_answering(app: FastAPI, service: Service, answer: Answerer) -> None:
     @app.post("/v1/messages")
     async def create_message(body: anthropic.MessagesBody) -> Response:
         """Anthropic's Messages."""
-        return exchange(body.ask(), anthropic.MessagesWriter(), body.stream)
+        writer = anthropic.WarmingWriter() if body.max_tokens == 0 else anthropic.MessagesWriter()
+        return exchange(body.ask(), writer, body.stream)
 
     @app.post("/v1/messages/count_tokens")
     async def count_message_tokens(body: anthropic.MessagesBody) -> Response:
@@ -85,7 +86,8 @@ def _add_models(app: FastAPI, service: Service) -> None:
     def described(id: str) -> dict[str, Any]:
         """With the fields of both makers."""
         openai = {"id": id, "object": "model", "created": 0, "owned_by": "budwood"}
-        return openai | {"type": "model", "display_name": id, "created_at": "1970-01-01T00:00:00Z"}
+        dates = {"created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
+        return openai | {"type": "model", "display_name": id} | dates
 
     @app.get("/v1/models")
     def list_models() -> dict[str, Any]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from budwood import Progress
-from budwood.api import Borrowed
 from budwood.engine import CancelledError
+from budwood.server.borrowed import Borrowed
 from budwood.server.refusals import RefusalError, as_refusal, busy
 from budwood.server.service import Service
 from budwood.server.settings import MAX_JOBS

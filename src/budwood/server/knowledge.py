@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 
 from budwood import Document, Entry, InputError
-from budwood.api import Borrowed
 from budwood.library.tasks.reader import tasks_in
+from budwood.server.borrowed import Borrowed
 from budwood.server.jobs import Job, Jobs
 from budwood.server.refusals import RefusalError
 from budwood.server.service import Service

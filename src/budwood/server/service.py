@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 
 from budwood import Budwood
-from budwood.api import Borrowed
 from budwood.engine import CancelledError
 from budwood.graft.caller import Caller, Span
 from budwood.progress import OnProgress, ignore_progress
+from budwood.server.borrowed import Borrowed
 from budwood.server.models import Models
 from budwood.server.savings import Savings
 from budwood.server.settings import ServerSettings

@@ -73,6 +73,10 @@ def write_pack(
             others = holdings.items(set(holdings.addresses()) - set(chosen))
             foreign = with_descendants(blocks, {k for item in others for k in item.keys} - keys)
             blocks = with_ancestors(blocks, keys - foreign)
+        if not blocks and moved == Moved() and path.exists() and path.stat().st_size:
+            raise InputError(
+                f"There is nothing to export, so {path} is left as it is. Check BUDWOOD_HOME."
+            )
         total = sum(one.size for one in blocks)
         for one in blocks:
             on_progress(Progress("Exporting", moved.bytes, total, "bytes"))

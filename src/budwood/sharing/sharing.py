@@ -52,23 +52,21 @@ class Sharing:
         path: str | os.PathLike[str],
         *,
         verify: bool = False,
-        sample: int | None = None,
+        verify_sample: int | None = None,
         restore: bool = False,
     ) -> Moved:
-        """Take in a pack. `verify` computes every block again first, and `sample` so many.
+        """Take in a pack. `verify` computes every block again first, `verify_sample` so many.
 
         With `restore` its items replace those here, and count as made here.
         """
         from budwood.sharing.importing import Import
 
-        if sample is not None and sample < 1:
-            raise InputError(f"--verify-sample must be at least 1, not {sample}.")
+        if verify_sample is not None and verify_sample < 1:
+            raise InputError(f"--verify-sample must be at least 1, not {verify_sample}.")
+        checking, sample = verify or verify_sample is not None, None if verify else verify_sample
         with self._opened() as (holdings, stock):
             work = Import(holdings, stock, self._runner, self._on_progress)
-            checking = verify or sample is not None
-            return work.run(
-                as_path(path), verify=checking, sample=None if verify else sample, restore=restore
-            )
+            return work.run(as_path(path), verify=checking, sample=sample, restore=restore)
 
     def push(self, url: str | os.PathLike[str], *, blocks: bool = True) -> Moved:
         """Send what the remote lacks, and what was removed here."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from budwood.errors import BudwoodError, InputError
 
 WAIT_S = 20.0
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
 class NewerFormatError(InputError):
@@ -45,6 +46,7 @@ class UserData:
         try:
             with self._lock:
                 if self._connection is None:
+                    require_recent_sqlite()
                     self._prepare()
                     self._connection = connect(self._path, self._schema, self._version)
                     self._connection.execute("PRAGMA secure_delete = ON")
@@ -81,6 +83,14 @@ class UserData:
             if self._connection:
                 self._connection.close()
                 self._connection = None
+
+
+def require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise BudwoodError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Budwood needs 3.35 or later. "
+            "Use a Python that brings its own, such as conda's or uv's."
+        )
 
 
 def connect(

@@ -1,6 +1,7 @@
 """One file's download, which resumes in a later process. The hub's own client starts again."""
 
 import hashlib
+import logging
 import os
 import re
 import time
@@ -9,14 +10,22 @@ from pathlib import Path
 from typing import BinaryIO
 
 from huggingface_hub import constants, get_session
-from huggingface_hub.utils import build_hf_headers, httpx  # type: ignore[attr-defined]
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    httpx,
+    parse_ratelimit_headers,
+)
 
 from budwood.errors import BudwoodError
 from budwood.progress import OnProgress, Progress
+from budwood.retries import asked_wait, is_passing
 
 # Seconds to wait after each failure in a row. A failure that came after new bytes starts over.
 RETRY_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
+_LONGEST_WAIT_S = 310
 _REPORT_EVERY = 1 << 20
+
+_log = logging.getLogger("budwood")
 
 
 @dataclass(frozen=True)
@@ -45,9 +54,19 @@ class RemoteFile:
             return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
 
 
-def is_passing(status: int) -> bool:
-    """Whether the same request may succeed a little later."""
-    return status in (408, 429) or status >= 500
+def wait_out_rate_limit(response: httpx.Response) -> None:
+    """The hub says when its limit ends, which may be minutes away."""
+    if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
+        return
+    limit = parse_ratelimit_headers(response.headers)
+    wait = asked_wait(
+        response.headers.get("retry-after", ""), limit.reset_in_seconds if limit else 0
+    )
+    if wait > _LONGEST_WAIT_S:
+        raise BudwoodError(f"The hub asks for a wait of {wait:.0f} s. Set HF_TOKEN, or try later.")
+    if wait:
+        _log.warning("The hub asks for a wait of %.0f s. With HF_TOKEN it allows more.", wait)
+        time.sleep(wait)
 
 
 def bytes_left(remote: RemoteFile, folder: Path) -> int:
@@ -60,6 +79,11 @@ def download(remote: RemoteFile, folder: Path, on_progress: OnProgress) -> Path:
     finished = folder / remote.key
     if finished.is_file():
         return finished
+    if remote.size > constants.MAX_HTTP_DOWNLOAD_SIZE:
+        raise BudwoodError(
+            f"{remote.name} is too large for the hub to send over plain HTTP. Fetch it with "
+            "`hf download`, and it is used from that cache."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     partial = finished.with_suffix(".part")
     resumed = partial.exists()
@@ -92,6 +116,7 @@ def _receive_all(remote: RemoteFile, file: BinaryIO, on_progress: OnProgress) ->
                     f"The hub refused to send {remote.name} ({cause}). "
                     "Check HF_TOKEN and any proxy, and try again."
                 ) from error
+            wait_out_rate_limit(error.response)
         except httpx.HTTPError as error:
             cause = type(error).__name__
         if file.tell() >= remote.size:

@@ -19,6 +19,7 @@ from budwood.errors import BudwoodError, InputError
 from budwood.models.hub import download
 from budwood.models.hub.download import RemoteFile
 from budwood.progress import OnProgress
+from budwood.retries import is_passing
 
 _Answer = TypeVar("_Answer")
 
@@ -119,9 +120,10 @@ class OnlineRepository:
                 ) from error
             except HfHubHTTPError as error:
                 status = error.response.status_code
-                if not download.is_passing(status):
+                if not is_passing(status):
                     return None
                 cause = f"HTTP {status}"
+                download.wait_out_rate_limit(error.response)
             except (httpx.HTTPError, ValueError) as error:
                 cause = type(error).__name__
             if (pause := next(pauses, None)) is None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from budwood.graft.request import ToolCall
 from budwood.graft.respond import Logprob
 from budwood.server.answering import Ask, Reply
 from budwood.server.apis import common
-from budwood.server.apis.common import Body, Count, Piece, TextPiece, ToolName
+from budwood.server.apis.common import Body, Piece, TextPiece, ToolName
 from budwood.server.exchange import Json, event
 from budwood.server.refusals import RefusalError
 from budwood.server.settings import MAX_MESSAGES
@@ -76,7 +77,7 @@ class MessagesBody(Body):
 
     messages: Annotated[list[Turn], Field(min_length=1, max_length=MAX_MESSAGES)]
     system: str | list[TextPiece] = ""
-    max_tokens: Count | None = None
+    max_tokens: Annotated[int, Field(ge=0)] | None = None
     stop_sequences: list[str] = []
     tools: list[CustomTool] = []
     tool_choice: ToolChoice = ToolChoice()
@@ -95,7 +96,7 @@ class MessagesBody(Body):
         )
         return self._ask(
             prompt,
-            self.max_tokens,
+            1 if self.max_tokens == 0 else self.max_tokens,
             one_call=choice.disable_parallel_tool_use,
             stop=tuple(self.stop_sequences),
             schema=common.schema_text(wanted.schema_ if wanted else None),
@@ -180,6 +181,19 @@ class MessagesWriter:
         return _event("content_block_delta", index=len(self._blocks) - 1, delta=delta)
 
 
+class WarmingWriter(MessagesWriter):
+    """For `max_tokens` 0, which only stores the prompt. The one token that was made is not sent."""
+
+    def whole(self, reply: Reply) -> Json:
+        return super().whole(_without_output(reply))
+
+    def add(self, part: Part | Logprob) -> Iterator[str]:
+        return iter(())
+
+    def end(self, reply: Reply) -> Iterator[str]:
+        return super().end(_without_output(reply))
+
+
 class CountWriter(MessagesWriter):
     def whole(self, reply: Reply) -> Json:
         return {"input_tokens": reply.answer.usage.prompt_tokens}
@@ -189,7 +203,15 @@ def _event(kind: str, **fields: Any) -> str:
     return event({"type": kind} | fields, named=True)
 
 
+def _without_output(reply: Reply) -> Reply:
+    usage = replace(reply.answer.usage, completion_tokens=0)
+    return replace(reply, answer=replace(reply.answer, finish_reason="length", usage=usage))
+
+
 def _stop(reply: Reply) -> Json:
+    usage, context = reply.answer.usage, reply.answer.context
+    if reply.cut_off and context and usage.prompt_tokens + usage.completion_tokens > context:
+        return {"stop_reason": "model_context_window_exceeded", "stop_sequence": None}
     if reply.cut_off or reply.calls:
         return {"stop_reason": "max_tokens" if reply.cut_off else "tool_use", "stop_sequence": None}
     stop = reply.answer.stop
