@@ -48,7 +48,8 @@ class Trial:
         except subprocess.TimeoutExpired:
             process.kill()
             out, errors = process.communicate()
-        assert process.returncode in (0, -9), errors
+        found_the_store_full = verb == "add" and b"Make room" in errors
+        assert process.returncode in (0, -9) or found_the_store_full, errors
         assert b"damaged" not in errors, errors
         for said in map(json.loads, out.split(b"\n")[:-1]):
             if verb == "learn":
@@ -57,7 +58,7 @@ class Trial:
                 self.answers[number] = said["logits_sha256"]
             elif verb in ("add", "import_"):
                 self.documents.add(f"{number}.txt")
-        return process.returncode != 0
+        return process.returncode == -9
 
     def check(self) -> None:
         with Budwood(self.model, home=self.work / "home", **_MODEL) as budwood:
