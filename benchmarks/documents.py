@@ -140,9 +140,11 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
 
 
 def speed(options: argparse.Namespace, budwood: Budwood) -> None:
-    """After `facts`, in its folder: new questions on the pages that it left warm."""
+    """New questions on warm pages."""
     documents, ratios = budwood.documents(), []
+    documents.add(write_books(options))
     for fact in invent(options.split)[0][: options.limit]:
+        documents.ask(fact.question, max_tokens=1)
         question = f"{fact.question} ({int(time.time()) % 97})"
         warm, fresh = (documents.ask(question, max_tokens=4, fresh=f) for f in (False, True))
         assert warm.logits_sha256 == fresh.logits_sha256

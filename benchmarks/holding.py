@@ -34,6 +34,7 @@ def _fill_past(options: argparse.Namespace, home: Path, tokens: int) -> None:
     pieces = options.work / "pieces"
     pieces.mkdir(parents=True, exist_ok=True)
     settings = {"threads": options.threads, "kv_type": options.kv_type, "context": 2048}
+    settings["attention"] = "flash"  # it reads faster, and reading is the whole cost
     with Budwood(options.model, home=home, **settings) as budwood:
         budwood.store.set_limit("1TB")
         documents, started = budwood.documents(), time.perf_counter()
@@ -53,6 +54,7 @@ def _fill_past(options: argparse.Namespace, home: Path, tokens: int) -> None:
 def compare(options: argparse.Namespace) -> None:
     homes = {name: options.work / name for name in ("whole", "tenth")}
     flags = ["--pages=1", "--max-tokens=8", "--context=2048", "--json", "-m", options.model]
+    flags += ["--attention=flash"]
     flags += [f"--kv-type={options.kv_type}", f"--threads={options.threads or os.cpu_count()}"]
 
     def ask(home: str, question: str, *more: str) -> dict:

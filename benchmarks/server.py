@@ -58,6 +58,7 @@ def conversation(options: argparse.Namespace, serve) -> None:
     for _ in range(2):
         with serve(model) as (_, api):
             request = {"system": system_prompt(api, options.text, 3000, []), "tools": tools(3)}
+            request["timeout"] = None  # a fresh run can take minutes
             for _ in range(10):
                 history.append(user(f"Name one more person, number {len(history) // 2 + 1}."))
                 reply = api.chat(history, max_tokens=12, **request)

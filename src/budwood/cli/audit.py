@@ -132,7 +132,7 @@ def verify(
     elif report.fault:
         print(one_line(f"{file}: {report.fault}."))
     else:
-        print(f"{report.receipts:,} receipts are whole. The last hash is {report.last_sha256}.")
+        print(f"The chain of {report.receipts:,} is whole. The last hash is {report.last_sha256}.")
         if report.scored:
             print(f"{report.correct:,} of {report.scored:,} are right", end="; ")
             print(f"{report.rescored:,} were scored again.")
