@@ -121,6 +121,7 @@ def test_under_another_configuration_the_text_comes_in(start, here, pack, tmp_pa
     other = start(home=tmp_path / "other", kv_type="f32")
     moved = other.sharing().import_(pack, verify=verify)
     assert ("KV type was f16" in moved.notes[0], moved.ok) == (True, not verify)
+    assert other.loaded == verify
     assert (moved.blocks == 0, knowledge_of(other)) == (verify, knowledge_of(here))
     miss(other, system=SYSTEM)
     hit(other, system=SYSTEM)

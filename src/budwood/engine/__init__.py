@@ -14,6 +14,7 @@ __all__ = [
     "Hardware",
     "KVType",
     "Vocabulary",
+    "foreseen",
     "hardware",
     "installation",
     "load_engine",
@@ -35,8 +36,21 @@ def hardware() -> Hardware:
 
 def installation(cache: Path) -> dict[str, str]:
     """The parts of a fingerprint that no choice of model or option changes."""
+    parts = foreseen([], EngineSettings(), cache)
+    return {name: parts[name] for name in ("engine version", "engine build", "system", "device")}
+
+
+def foreseen(model: list[Path], settings: EngineSettings, cache: Path) -> dict[str, str]:
+    """The parts of a fingerprint that are known without loading the model."""
+    from budwood.engine import machine
     from budwood.engine.digests import DigestCache
     from budwood.engine.fingerprint import describe_setup
 
-    parts = describe_setup([], bool(hardware().gpus), DigestCache(cache))
-    return {name: parts[name] for name in ("engine version", "engine build", "system", "device")}
+    parts = describe_setup(model, bool(hardware().gpus), DigestCache(cache))
+    parts["KV type"] = settings.kv_type
+    parts["threads"] = str(settings.threads or machine.usable_cores())
+    if settings.context:
+        parts["context"] = str(settings.context)
+    if settings.attention != "auto":
+        parts["attention"] = settings.attention
+    return parts

@@ -10,9 +10,7 @@ from budwood.models.names import looks_like_path, split_quant
 from budwood.server.refusals import RefusalError
 
 # What a client asks for when nobody has changed its settings.
-_STAND_INS = re.compile(
-    r"|default|budwood|(?:gpt-|chatgpt-|claude-|codex-|o[1-9](?:-|$))[\w.\[\]-]*"
-)
+_STAND_INS = re.compile(r"budwood|(?:gpt-|chatgpt-|claude-|codex-|o[1-9](?:-|$))[\w.\[\]-]*")
 
 
 class Models:
@@ -33,7 +31,8 @@ class Models:
         }
 
     def find(self, name: str) -> tuple[str, Budwood]:
-        if name in (self.default_id, self._default.model):
+        # The usual names come first, as listing the models reads the disk.
+        if name in ("", "default", self.default_id, self._default.model):
             return self.default_id, self._default
         present = self.present()
         plain = [id for id in present if name.lower() in (id.lower(), split_quant(id)[0].lower())]

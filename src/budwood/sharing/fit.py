@@ -33,18 +33,22 @@ class Fit:
         return self._wanted[fingerprint]
 
     @cached_property
-    def _ours(self) -> Fingerprint | None:
-        """A message is not worth a download."""
-        needed = self._only_ours or models.is_at_hand(self._runner.model)
-        return self._runner.load().block_fingerprint if needed else None
+    def _ours(self) -> Mapping[str, str]:
+        """A message is worth neither a download nor a model's memory, so some parts may lack."""
+        runner = self._runner
+        if self._only_ours or runner.loaded:
+            return runner.load().block_fingerprint.parts
+        if not models.is_at_hand(runner.model):
+            return {}
+        files = models.gguf_parts(models.resolve(runner.model))
+        return engine.foreseen(files, runner.settings, digests_folder())
 
     def _judge(self, fingerprint: bytes) -> bool:
         ours, theirs = self._ours, self.parts.get(fingerprint, {})
-        if ours and ours.digest == fingerprint.hex():
+        if Fingerprint(ours).digest == fingerprint.hex():
             return True
-        here = engine.installation(digests_folder())
-        unlike = _changes(here, {name: theirs.get(name, here[name]) for name in here})
-        changes = unlike or (_changes(ours.parts, theirs) if ours and theirs else "")
+        unlike = _changes(engine.installation(digests_folder()), theirs)
+        changes = unlike or _changes(ours, theirs)
         wanted = not (unlike or self._only_ours)
         if changes or not wanted:
             fate = "They are kept for it" if wanted else "They are left out"
@@ -57,4 +61,6 @@ class Fit:
 
 
 def _changes(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
-    return ", ".join(Fingerprint(ours).changes_since(Fingerprint(theirs)))[:300]
+    """In the parts that both name."""
+    comparable = {name: theirs.get(name, ours[name]) for name in ours}
+    return ", ".join(Fingerprint(ours).changes_since(Fingerprint(comparable)))[:300]
