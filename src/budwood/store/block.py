@@ -1,5 +1,6 @@
 """A block's keys and its file."""
 
+import contextlib
 import hashlib
 import io
 import mmap
@@ -103,7 +104,7 @@ class BlockReader:
         with path.open("rb") as file:
             link, size, digest = _read_header(file, path)
             if size > len(self._buffer):
-                self._buffer = memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
+                self._buffer = _new_buffer(size)
             state = self._buffer[:size]
             # Each piece is checked while the processor's cache still holds it.
             found, pieces = blake3(), range(0, size, _AT_A_TIME)
@@ -112,6 +113,14 @@ class BlockReader:
             if found.digest() != digest:
                 raise DamagedBlockError(_WRONG_CONTENT)
         return link, state
+
+
+def _new_buffer(size: int) -> memoryview:
+    buffer = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    # Large pages, where the system has them, spare a first restore thousands of page faults.
+    with contextlib.suppress(AttributeError, OSError):
+        buffer.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(buffer)
 
 
 def copy_checked(source: BinaryIO, key: bytes, size: int, target: BinaryIO | None) -> None:
