@@ -1,6 +1,6 @@
 """Millions of tokens of books as real KV blocks, beside a store of a tenth of them.
 
-`fill` takes hours and resumes. `compare` is timed, so run nothing else beside it. Delete WORK
+`fill` is long, and resumes. `compare` is timed, so run nothing else beside it. Delete WORK
 afterwards. Run it as `python -m benchmarks.holding`.
 """
 
@@ -10,10 +10,14 @@ import os
 import shutil
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.graft import measure
 from budwood import Budwood
+from budwood.documents import asking
 from budwood.documents.archive import Archive
 from budwood.store import Home
 
@@ -33,13 +37,14 @@ def _fill_past(options: argparse.Namespace, home: Path, tokens: int) -> None:
     text = "".join(book.read_text() for book in sorted((options.data / "books").glob("*.txt")))
     pieces = options.work / "pieces"
     pieces.mkdir(parents=True, exist_ok=True)
-    settings = {"threads": options.threads, "kv_type": options.kv_type, "context": 2048}
-    settings["attention"] = "flash"  # it reads faster, and reading is the whole cost
-    with Budwood(options.model, home=home, **settings) as budwood:
+    with _open(options, home) as budwood:
         budwood.store.set_limit("1TB")
         documents, started = budwood.documents(), time.perf_counter()
         while True:
             documents.add(pieces)
+            if options.processes > 1:
+                with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
+                    list(pool.map(partial(_warm_share, options, home), range(options.processes)))
             assert not documents.warm().cold_pages, "the disk is full"
             held = budwood.store.stats().tokens
             print(f"{held:,} tokens after {time.perf_counter() - started:.0f} s", flush=True)
@@ -49,6 +54,20 @@ def _fill_past(options: argparse.Namespace, home: Path, tokens: int) -> None:
             size = int((tokens - held + 1000) * CHARACTERS_A_TOKEN)
             assert used < len(text), "the books are too short"
             (pieces / f"{used:09}.txt").write_text(text[used : used + size])
+
+
+def _open(options: argparse.Namespace, home: Path) -> Budwood:
+    settings = {"threads": options.threads, "kv_type": options.kv_type, "context": 2048}
+    # Flash attention reads faster, and reading is the whole cost.
+    return Budwood(options.model, home=home, attention="flash", **settings)
+
+
+def _warm_share(options: argparse.Namespace, home: Path, number: int) -> None:
+    pages = list(Archive(Home(home), "default").page_texts())
+    with _open(options, home) as budwood:
+        for page in pages[number :: options.processes]:
+            if budwood._runner.unstored(prompt := asking.prompt_for([page]))[1]:
+                budwood._runner.warm(prompt)
 
 
 def compare(options: argparse.Namespace) -> None:
@@ -102,6 +121,7 @@ def main() -> None:
     parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--kv-type", default="q8_0")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--processes", type=int, default=1, help="that share the filling")
     parser.add_argument("--tokens", type=int, default=2_854_766, help="the size to pass")
     parser.add_argument("--pages", type=int, default=50, help="how many to ask about")
     options = parser.parse_args()
