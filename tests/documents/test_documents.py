@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from budwood import InputError
-from budwood.documents.asking import NOT_FOUND, declines
+from budwood.documents.asking import NOT_FOUND, declines, prompt_for
 from budwood.documents.pages import LARGEST_PAGE, pages_of
 from budwood.documents.readers import Content
 from tests.support import block_files, prose
@@ -113,6 +113,28 @@ def test_where_nothing_fits_it_says_so_and_loads_no_model(start, documents):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("question", "absent"),
+    [
+        ("When does Orlando service the irrigation pump?", "Orlando"),
+        ("Do Bram and Ottilie service the irrigation pump every Thursday?", "Bram or Ottilie"),
+        ("When does Orlaith service the irrigation pump?", None),
+        ("When does Orlaithe's irrigation pump get its service?", None),
+        ("When does Orlath service the irrigation pump?", None),
+        ("I forgot. Remind me who services the irrigation pump on Thursdays.", None),
+        ("Who Usually Services The Irrigation Pump?", None),
+        ("Wer macht den Dienst: Orlaith services irrigation pump?", None),
+    ],
+)
+def test_the_model_is_told_of_a_name_that_no_page_has(budwood, documents, question, absent):
+    documents.warm()
+    answer = documents.ask(question, max_tokens=2, pages=1)
+    asked = f"{question}\n(The file has nothing on {absent}.)" if absent else question
+    pasted = budwood.run(prompt_for([PUMP], asked).messages, max_tokens=2, fresh=True)
+    assert answer.logits_sha256 == pasted.logits_sha256
+    assert answer.usage.grafted_tokens > len(PUMP) / 2
 
 
 def test_an_edit_keeps_the_other_pages_blocks(documents, folder, home):

@@ -36,6 +36,7 @@ _SCHEMA = (
     "CREATE INDEX text_blocks_by_key ON text_blocks (key)",
 )
 _OURS = "collection = (SELECT id FROM collections WHERE name = ?)"
+_COUNTING = f"SELECT collection, total(pages) FROM documents WHERE {_OURS}"
 _PAGES_AT_A_TIME = 500
 
 
@@ -162,13 +163,20 @@ class Archive:
             yield from (text for _, text in rows)
 
     def search(self, query: str) -> list[tuple[Hit, Source]]:
-        counting = f"SELECT collection, total(pages) FROM documents WHERE {_OURS}"
         fetching = """SELECT path, location, text FROM pages
             JOIN documents ON documents.id = document WHERE pages.id = ?"""
         with self.data.snapshot() as data:
-            number, total = data.execute(counting, (self.collection,)).fetchone()
+            number, total = data.execute(_COUNTING, (self.collection,)).fetchone()
             hits = KeywordIndex(data, number).search(query, int(total)) if total else []
             return [(hit, Source(*data.execute(fetching, (hit.row,)).fetchone())) for hit in hits]
+
+    def unknown(self, words: list[str]) -> list[str]:
+        """Those that no page has."""
+        with self.data.snapshot() as data:
+            number, total = data.execute(_COUNTING, (self.collection,)).fetchone()
+            return [
+                word for word in words if not (total and KeywordIndex(data, number).knows(word))
+            ]
 
     def skills(self) -> list[Skill]:
         query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"

@@ -1,5 +1,6 @@
 """Choosing the pages for a question, and what the model is told."""
 
+import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,14 @@ _LEAST_NEW_COVERAGE, _LEAST_NEW_COVERAGE_WITH_PARTS = 0.45, 0.2
 _PARTS = re.compile(
     r"(?i)\b(?:and|or|than|both|compare\w*|versus|vs|und|oder)\b|[?？;].*\w|[和与或]"
 )
+_WORD_INSIDE_A_SENTENCE = re.compile(r"(?<=[\w,] )[^\W\d_]{3,40}\b")
+# German gives every noun a capital, so there it marks no name.
+_GERMAN = re.compile(
+    r"\b(?:W(?:elche\w?|ie|e[rnm]|ann|o|arum)|de[mnrs]|das|die(?= [A-ZÄÖÜ])|"
+    r"ein\w{0,2}|ist|und|zu[mr]?)\b"
+)
+_MOST_NAMES = 8
+_LIKENESS_OF_A_MISSPELLING = 0.85
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +61,25 @@ def choose(question: str, found: list[tuple[Hit, Source]], most: int) -> list[So
         chosen.append(best[1])
         covered |= best[0].matched
     return chosen if sum(covered.values()) >= LEAST_COVERAGE else []
+
+
+def names_in(question: str) -> list[str]:
+    inside = _WORD_INSIDE_A_SENTENCE.findall(question)
+    names = [word for word in inside if word[0].isupper()]
+    if _GERMAN.search(question) or not any(word.islower() for word in question.split()):
+        return []
+    return list(dict.fromkeys(names))[:_MOST_NAMES]
+
+
+def with_warning(question: str, unknown_names: list[str], pages: Sequence[str]) -> str:
+    """Else a small model answers about whoever the page does name."""
+    present = set(re.findall(r"\w+", " ".join(pages).casefold()))
+    absent = [
+        name
+        for name in unknown_names
+        if not difflib.get_close_matches(name.casefold(), present, 1, _LIKENESS_OF_A_MISSPELLING)
+    ]
+    return f"{question}\n(The file has nothing on {' or '.join(absent)}.)" if absent else question
 
 
 def prompt_for(pages: Sequence[str], question: str = "?", *, think: bool = False) -> Prompt:

@@ -93,9 +93,11 @@ class Documents:
                 on_text(NOT_FOUND)
             nothing = (Usage(), None, None, Timings(), None)
             return Cited(NOT_FOUND, "stop", *nothing, sources=[], declined=True)
+        unknown_names = self._archive.unknown(asking.names_in(question))
         while True:
             texts = [source.text for source in sources]
-            prompt = asking.prompt_for(texts, question, think=think)
+            asked = asking.with_warning(question, unknown_names, texts)
+            prompt = asking.prompt_for(texts, asked, think=think)
             try:
                 self._runner.tokenize(prompt)
                 break

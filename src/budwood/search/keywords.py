@@ -90,6 +90,10 @@ class KeywordIndex:
         hits = [self._hit(row, score / rows[0][1], shares) for row, score in rows]
         return sorted(hits, key=lambda hit: -hit.score)
 
+    def knows(self, word: str) -> bool:
+        """Whether some text has it, in this form or one with the same stem."""
+        return all(map(self._texts_with, words(word)[:1]))
+
     def _texts_with(self, term: str) -> int:
         row = self._execute(
             f"SELECT doc FROM {self._table}_terms WHERE term = ?", (term,)
