@@ -118,8 +118,9 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
 
     cited: dict[str, Cited] = {}
     alone = partial(budwood.run, system="Answer in a few words.", max_tokens=REPLY_TOKENS)
-    # In turns, so that a run that is cut short has its share of each.
-    for number, fact in list(enumerate(planted))[options.first : options.limit]:
+    for question in unanswerable[: options.limit]:
+        once("declined", question, None, ask)
+    for fact in planted[options.first : options.limit]:
         page = next(s.text for s in documents.search(fact.text) if fact.text in s.text)
 
         def pasted(question: str, page: str = page) -> Answer:
@@ -131,8 +132,6 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
 
         for arm, answer in (("ask", ask), ("page pasted", pasted), ("no documents", alone)):
             once(arm + ", other words" * fact.reworded, fact.question, fact.answer, answer)
-        if number % 2:
-            once("declined", unanswerable[number // 2], None, ask)
     rows = [json.loads(line) for line in saved.read_text().splitlines()]
     ours = [row for row in rows if row["model"] == budwood.model]
     for arm, count in collections.Counter(row["arm"] for row in ours).items():
@@ -162,7 +161,7 @@ def main() -> None:
     parser.add_argument("--split", choices=["tune", "report"], default="report")
     parser.add_argument("-m", "--model")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--limit", type=int, default=100, help="the planted facts to ask about")
+    parser.add_argument("--limit", type=int, default=100, help="the most questions of each kind")
     parser.add_argument("--first", type=int, default=0, help="to share the facts between runs")
     options = parser.parse_args()
     home = options.work / "home"
