@@ -29,8 +29,14 @@ def fill(options: argparse.Namespace) -> None:
     whole, tenth = options.work / "whole", options.work / "tenth"
     if not tenth.exists():
         _fill_past(options, whole, options.tokens // 10)
-        shutil.copytree(whole, options.work / "copy", dirs_exist_ok=True).rename(tenth)
+        shutil.rmtree(copy := options.work / "copy", ignore_errors=True)
+        shutil.copytree(whole, copy, copy_function=_link_or_copy).rename(tenth)
     _fill_past(options, whole, options.tokens)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A block's file never changes, so the two stores can share its disk."""
+    (os.link if source.endswith(".kv") else shutil.copy2)(source, target)
 
 
 def _fill_past(options: argparse.Namespace, home: Path, tokens: int) -> None:
