@@ -172,11 +172,14 @@ class Archive:
 
     def unknown(self, words: list[str]) -> list[str]:
         """Those that no page has."""
+        if not words:
+            return []
         with self.data.snapshot() as data:
             number, total = data.execute(_COUNTING, (self.collection,)).fetchone()
-            return [
-                word for word in words if not (total and KeywordIndex(data, number).knows(word))
-            ]
+            if not total:
+                return words
+            index = KeywordIndex(data, number)
+            return [word for word in words if not index.knows(word)]
 
     def skills(self) -> list[Skill]:
         query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"

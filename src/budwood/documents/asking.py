@@ -64,15 +64,16 @@ def choose(question: str, found: list[tuple[Hit, Source]], most: int) -> list[So
 
 
 def names_in(question: str) -> list[str]:
-    inside = _WORD_INSIDE_A_SENTENCE.findall(question)
-    names = [word for word in inside if word[0].isupper()]
     if _GERMAN.search(question) or not any(word.islower() for word in question.split()):
         return []
+    names = [word for word in _WORD_INSIDE_A_SENTENCE.findall(question) if word[0].isupper()]
     return list(dict.fromkeys(names))[:_MOST_NAMES]
 
 
 def with_warning(question: str, unknown_names: list[str], pages: Sequence[str]) -> str:
     """Else a small model answers about whoever the page does name."""
+    if not unknown_names:
+        return question
     present = set(re.findall(r"\w+", " ".join(pages).casefold()))
     absent = [
         name
