@@ -180,6 +180,16 @@ def test_removing_takes_text_index_and_blocks_but_not_what_another_needs(
     assert b"cellar" not in (home / "documents.sqlite").read_bytes()
 
 
+def test_removing_takes_blocks_that_warming_found_already_made(budwood, folder, home):
+    budwood.run(prompt_for([PUMP], "Who?").messages, max_tokens=1)
+    documents, plans = budwood.documents(), []
+    documents.add(folder / "pump.txt")
+    documents.warm(plans.append)
+    assert plans[0].cold_pages == 0
+    documents.remove(folder / "pump.txt")
+    assert len(block_files(home)) == 1  # the instruction's
+
+
 def test_an_unreadable_file_is_named_and_skipped_and_a_deleted_one_is_dropped(documents, folder):
     (folder / "photo.png").write_bytes(b"\x89PNG" + bytes(99))
     (folder / "link.txt").symlink_to(folder / "long.md")

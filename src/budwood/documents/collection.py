@@ -136,6 +136,7 @@ class Documents:
     def _plan(self, keys: set[bytes]) -> WarmPlan:
         total = sum(document.pages for document in self._archive.documents())
         cold_pages = cold_tokens = cold_blocks = 0
+        instruction = self._runner.keys_added(None, asking.prompt_for([])) if total else []
         for done, text in enumerate(self._archive.page_texts(), 1):
             self._on_progress(Progress("Counting tokens", done, total, "items"))
             try:
@@ -144,6 +145,10 @@ class Documents:
                 page = " ".join(text.split()[:8])[:60]
                 fault = f'The page "{page}…" does not fit the context. Raise --context.'
                 raise PromptTooLongError(fault) from error
+            # Whatever made them, they must go when the page is removed.
+            stored = {link.key for link in links} - {link.key for link in cold}
+            if own := stored.difference(instruction):
+                self._archive.note_blocks(text, list(own))
             cold_pages += bool(cold)
             uncounted = [link for link in cold if link.key not in keys]
             cold_tokens += sum(len(link.tokens) for link in uncounted)
