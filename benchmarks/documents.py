@@ -13,7 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.planted import invent
+from benchmarks.planted import held_out, invent
 from budwood import Answer, Budwood, Cited
 from budwood.defaults import DEFAULT_PAGES
 from budwood.documents import asking
@@ -138,6 +138,23 @@ def facts(options: argparse.Namespace, budwood: Budwood) -> None:
         print(f"{arm}: {sum(row['good'] for row in ours if row['arm'] == arm)} of {count}")
 
 
+def declining(options: argparse.Namespace, budwood: Budwood) -> None:
+    """Questions that nothing answers, and that no rule for declining has seen."""
+    documents = budwood.documents()
+    documents.add(write_books(options))
+    real = [question for question, *_ in write_articles(options, "en")[1]]
+    groups = held_out(options.split) | {"an article not added": random.Random(0).sample(real, 25)}
+    for group, questions in groups.items():
+        replies = []
+        for question in questions[: options.limit]:
+            replies.append(reply := documents.ask(question, max_tokens=REPLY_TOKENS))
+            print(json.dumps([reply.declined, question, reply.text]), flush=True)
+        print(
+            f"{group}: {sum(reply.declined for reply in replies)} of {len(replies)} declined, "
+            f"{sum(not reply.sources for reply in replies)} by search alone"
+        )
+
+
 def speed(options: argparse.Namespace, budwood: Budwood) -> None:
     """New questions on warm pages."""
     documents, ratios = budwood.documents(), []
@@ -154,7 +171,7 @@ def speed(options: argparse.Namespace, budwood: Budwood) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (search, facts, speed)}
+    parts = {part.__name__: part for part in (search, facts, declining, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)

@@ -36,6 +36,19 @@ _KINDS = [
      "Which city is the birthplace of {0}?", "What subject does Professor {0} teach?",
      "Valparaiso Tromso Zanzibar Ljubljana Hobart"),
 ]  # fmt: skip
+# By kind, a question that the fact does not answer. Nothing is tuned on these.
+_HELD_OUT = [
+    "Who keeps the lighthouse at {0}?",
+    "What is the name of Captain {0}'s ship?",
+    "How many arches has the bridge of {0}?",
+    "In which street is the shop of Madame {0}?",
+    "How heavy is the largest bell in the abbey of {0}?",
+    "To whom did Doctor {0} leave his money?",
+    "At what hour does the market in {0} open?",
+    "What does it cost to join the {0} society?",
+    "When was the roof of {0} Hall last repaired?",
+    "In what year did Professor {0} die?",
+]
 _SYLLABLES = "bral cor dun fen gath hul jor kel mor nav osk quil ren sul thar vex wyn zor"
 
 
@@ -52,11 +65,8 @@ def invent(seed: str) -> tuple[list[Fact], list[str]]:
 
     Half of those ask something else about a planted name, and half about a name never planted.
     """
-    draw, names = random.Random(seed), {}
-    while len(names) < 125:
-        names["".join(draw.sample(_SYLLABLES.split(), 3)).title()] = None
-    facts, unanswerable = [], []
-    for number, name in enumerate(names):
+    draw, facts, unanswerable = random.Random(seed), [], []
+    for number, name in enumerate(_names(draw)):
         text, question, reworded, other, answers = _KINDS[number % len(_KINDS)]
         if number >= 100:
             unanswerable.append(question.format(name))
@@ -66,3 +76,19 @@ def invent(seed: str) -> tuple[list[Fact], list[str]]:
         facts.append(Fact(text.format(name, answer), asked, answer, reword))
         unanswerable += [other.format(name)] * (number < 25)
     return facts, unanswerable
+
+
+def held_out(seed: str) -> dict[str, list[str]]:
+    """50 more questions that nothing in `invent(seed)` answers, in wordings of their own."""
+    names = list(enumerate(_names(random.Random(seed))))
+    return {
+        "a planted name": [_HELD_OUT[n % len(_KINDS)].format(name) for n, name in names[:25]],
+        "an unknown name": [_KINDS[n % len(_KINDS)][2].format(name) for n, name in names[100:]],
+    }
+
+
+def _names(draw: random.Random) -> list[str]:
+    names = {}
+    while len(names) < 125:
+        names["".join(draw.sample(_SYLLABLES.split(), 3)).title()] = None
+    return list(names)
