@@ -10,6 +10,7 @@ import os
 import shutil
 import statistics
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -76,6 +77,24 @@ def _warm_share(options: argparse.Namespace, home: Path, number: int) -> None:
                 budwood._runner.warm(prompt)
 
 
+def _questions(homes: list[Path], count: int) -> list[str]:
+    """For pages evenly spaced in the first store, words of theirs that find them in every store."""
+    archives = [Archive(Home(home), "default") for home in homes]
+    pages = list(archives[0].page_texts())
+
+    def candidates(start: int) -> Iterator[str]:
+        for page in pages[start:]:
+            words = page.split()
+            for at in range(0, len(words), 10):
+                # The time makes the question new to the store.
+                question = f"{' '.join(words[at : at + 10])} {int(time.time()) % 97}?"
+                chosen = (asking.choose(question, one.search(question), 1) for one in archives)
+                if all([source.text for source in sources] == [page] for sources in chosen):
+                    yield question
+
+    return [next(candidates(at * len(pages) // count)) for at in range(count)]
+
+
 def compare(options: argparse.Namespace) -> None:
     homes = {name: options.work / name for name in ("whole", "tenth")}
     flags = ["--pages=1", "--max-tokens=8", "--context=2048", "--json", "-m", options.model]
@@ -85,18 +104,13 @@ def compare(options: argparse.Namespace) -> None:
     def ask(home: str, question: str, *more: str) -> dict:
         return measure(homes[home], "-m", "budwood", "ask", *flags, *more, "--", question)
 
-    def questions(home: str) -> list[str]:
-        """In the words of pages from all over a store. The time makes each one new to it."""
-        pages = list(Archive(Home(homes[home]), "default").page_texts())
-        drawn = (pages[at * len(pages) // options.pages] for at in range(options.pages))
-        return [f"{' '.join(page.split()[20:30])} {int(time.time()) % 97}?" for page in drawn]
-
     def first_token(run: dict) -> float:
         return run["timings"]["first_token_s"]
 
     with Budwood(home=homes["whole"]) as whole, Budwood(home=homes["tenth"]) as tenth:
         print(whole.store.stats(), tenth.store.stats(), sep="\n")
-    pairs = [(ask("whole", q), ask("whole", q, "--fresh")) for q in questions("whole")]
+    questions = _questions([homes["whole"]], options.pages)
+    pairs = [(ask("whole", q), ask("whole", q, "--fresh")) for q in questions]
     equal = sum(
         warm["logits_sha256"] == fresh["logits_sha256"]
         and 2 * warm["usage"]["grafted_tokens"] > warm["usage"]["prompt_tokens"]
@@ -104,17 +118,22 @@ def compare(options: argparse.Namespace) -> None:
     )
     figures = {
         "equal, with the page grafted": f"{equal} of {len(pairs)}",
+        "different pages": len({json.dumps(warm["sources"]) for warm, _ in pairs}),
         "fresh over warm": statistics.median(first_token(f) / first_token(w) for w, f in pairs),
     }
     # Both stores hold these pages. They take turns to go first, as the machine drifts.
     runs = [
         {home: ask(home, question) for home in sorted(homes, reverse=number % 2 == 1)}
-        for number, question in enumerate(questions("tenth"))
+        for number, question in enumerate(
+            _questions([homes["tenth"], homes["whole"]], options.pages)
+        )
     ]
     for name, figure in (("peak MB", lambda run: run["peak_mb"]), ("first token s", first_token)):
         figures[name] = {h: statistics.median(figure(run[h]) for run in runs) for h in homes}
         figures[name]["ratio"] = figures[name]["whole"] / figures[name]["tenth"]
-    figures["same page in both"] = sum(r["whole"]["usage"] == r["tenth"]["usage"] for r in runs)
+    figures["equal in both stores"] = sum(
+        run["whole"]["logits_sha256"] == run["tenth"]["logits_sha256"] for run in runs
+    )
     print(json.dumps(figures, indent=1))
 
 
