@@ -79,7 +79,10 @@ def invent(seed: str) -> tuple[list[Fact], list[str]]:
 
 
 def held_out(seed: str) -> dict[str, list[str]]:
-    """50 more questions that nothing in `invent(seed)` answers, in wordings of their own."""
+    """50 more questions that nothing in `invent(seed)` answers.
+
+    Those on unknown names reuse the facts' questions in other words; the rest are worded anew.
+    """
     names = list(enumerate(_names(random.Random(seed))))
     return {
         "a planted name": [_HELD_OUT[n % len(_KINDS)].format(name) for n, name in names[:25]],
