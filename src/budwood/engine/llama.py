@@ -14,7 +14,7 @@ import numpy as np
 from budwood.engine import fingerprint, machine, model_file, native
 from budwood.engine.digests import DigestCache
 from budwood.engine.native import lib
-from budwood.engine.protocol import CancelledError, Fingerprint, Logits, Vocabulary
+from budwood.engine.protocol import CancelledError, Exactness, Fingerprint, Logits, Vocabulary
 from budwood.engine.settings import EngineSettings, fit_batch, fit_context
 from budwood.engine.vocabulary import LlamaVocabulary
 from budwood.engine.watched import WatchedFile
@@ -85,7 +85,10 @@ class LlamaEngine:
         self.context = settings.context or fit_context(
             self.trained_context, self._token_bytes, machine.total_memory()
         )
-        threads = settings.threads or machine.usable_cores()
+        self.threads = threads = settings.threads or machine.usable_cores()
+        self.exactness: Exactness = "pinned"
+        self.pinned_because: str | None = None
+        self.instruction_set: str | None = None
         attention = settings.attention
         if attention == "auto":
             # On a CPU the plain kernel reads a little slower, and answers much faster.

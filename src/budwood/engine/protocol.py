@@ -20,6 +20,8 @@ Logits: TypeAlias = "NDArray[np.float32]"
 OnToken = Callable[[Logits, int], None]
 """Sees the logits of a step, and the token that was chosen from them."""
 TokenKind = Literal["text", "control", "added"]
+Exactness = Literal["portable", "pinned"]
+"""`portable`: any CPU, thread count and batching gives these bits. `pinned`: this setup does."""
 
 
 class CancelledError(BudwoodError):
@@ -87,6 +89,12 @@ class Engine(Protocol):
 
     vocabulary: Vocabulary
     fingerprint: Fingerprint
+    exactness: Exactness
+    pinned_because: str | None
+    """The operation or the choice that keeps it from being portable."""
+    instruction_set: str | None
+    """That of Budwood's kernels, if it runs on them."""
+    threads: int
     context: int
     trained_context: int
     max_batch: int

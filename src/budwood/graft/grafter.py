@@ -48,9 +48,10 @@ class Grafter:
         self._speculate = speculate and engine.max_guess > 0
         parts = {**engine.fingerprint.parts, "schedule": str(schedule.VERSION)}
         self.block_fingerprint = Fingerprint(parts)
-        # Guesses change how a reply rounds, but nothing of a prompt.
+        # Where the engine is pinned, guesses change how a reply rounds, but nothing of a prompt.
         guesses = str(speculation.VERSION) if self._speculate else "off"
-        self.fingerprint = Fingerprint(parts | {"speculation": guesses})
+        pinned = engine.exactness == "pinned"
+        self.fingerprint = Fingerprint(parts | {"speculation": guesses} if pinned else parts)
         self._prefill = functools.partial(prefill, engine, Resident(engine), self.block_fingerprint)
         self._store = store
         self.builder = PromptBuilder(engine.vocabulary)
@@ -134,6 +135,7 @@ class Grafter:
             seed=sampler.seed,
             prompt_sha256=_tokens_sha256([*links, last]),
             stop=reply.stopped_by,
+            exactness=engine.exactness,
         )
 
     def links(self, prompt: Prompt) -> list[Link]:

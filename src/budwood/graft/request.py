@@ -7,6 +7,7 @@ import operator
 from dataclasses import asdict, astuple, dataclass
 from typing import Any, Literal, get_args
 
+from budwood.engine.protocol import Exactness
 from budwood.errors import InputError
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -166,6 +167,8 @@ class Answer:
     """Over the prompt's token ids, as little-endian 32-bit integers."""
     stop: str | None = None
     """The stop string that ended the reply."""
+    exactness: Exactness | None = None
+    """Where else these bits hold. `None` if no model ran."""
 
 
 @dataclass(frozen=True)
