@@ -6,9 +6,10 @@ from hypothesis import given, strategies as st
 
 from budwood import InputError, Message
 from budwood.engine import EngineSettings, load_engine
-from budwood.graft.prompt import PromptBuilder, Tokenized
+from budwood.graft.prompt import PromptBuilder
 from budwood.graft.request import Prompt
 from budwood.graft.schedule import cut
+from budwood.graft.tokens import Tokenized
 from budwood.models import resolve
 from tests.support import SMOL
 from tests.tiny import CHATML, write_model

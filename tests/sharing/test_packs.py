@@ -4,7 +4,7 @@ import json
 import tarfile
 
 import pytest
-from blake3 import blake3
+from xxhash import xxh3_128_digest
 from hypothesis import given, settings, strategies as st
 
 from budwood import BudwoodError, InputError, Task
@@ -43,7 +43,7 @@ def repack(pack, members):
 def forged(block):
     data, at = bytearray(block), 160 + 4 * int.from_bytes(block[12:16], "little")
     data[-2] ^= 1
-    data[128:160] = blake3(data[at + 32 :]).digest()
+    data[128:160] = xxh3_128_digest(data[at + 32 :]) + bytes(16)
     data[at : at + 32] = hashlib.sha256(data[:at]).digest()
     return bytes(data)
 

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 
-from blake3 import blake3
+from xxhash import xxh3_128_digest
 
 from budwood.store import chain
 from tests.support import block_files, prose
@@ -21,10 +21,11 @@ def test_block_files_follow_the_specification(budwood, home):
         data = path.read_bytes()
         magic, version, count, start, length = struct.unpack_from("<8sIIQQ", data)
         end = 160 + 4 * count
-        assert (magic, version, start) == (b"BUDWOOD\n", 1, position)
+        assert (magic, version, start) == (b"BUDWOOD\n", 2, position)
         assert (data[32:64].hex(), data[64:96]) == (warmed.fingerprint, parent)
         assert data[end : end + 32] == sha256(data[:end])
-        assert (len(data) - end - 32, blake3(data[end + 32 :]).digest()) == (length, data[128:160])
+        assert len(data) - end - 32 == length
+        assert data[128:160] == xxh3_128_digest(data[end + 32 :]) + bytes(16)
         parent, position = sha256(parent + data[160:end]), position + count
         assert path == home / "blocks" / parent.hex()[:2] / f"{parent.hex()}.kv"
     assert position == warmed.tokens

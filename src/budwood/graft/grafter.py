@@ -14,9 +14,10 @@ from budwood.engine.protocol import OnToken
 from budwood.errors import InputError
 from budwood.graft import schedule, speculation
 from budwood.graft.caller import Caller, Span
+from budwood.graft.openings import Openings
 from budwood.graft.parts import THINKING_TAGS
-from budwood.graft.prefill import prefill
-from budwood.graft.prompt import PromptBuilder, Tokenized
+from budwood.graft.prefill import Prefill
+from budwood.graft.prompt import PromptBuilder
 from budwood.graft.reply import ReplyText
 from budwood.graft.request import (
     Answer,
@@ -30,6 +31,7 @@ from budwood.graft.request import (
 )
 from budwood.graft.resident import Resident
 from budwood.graft.sampling import Sampler
+from budwood.graft.tokens import Rendered, Tokenized, tokenize
 from budwood.progress import OnProgress, ignore_progress
 from budwood.store import BlockStore, Link, chain
 
@@ -52,12 +54,15 @@ class Grafter:
         guesses = str(speculation.VERSION) if self._speculate else "off"
         pinned = engine.exactness == "pinned"
         self.fingerprint = Fingerprint(parts | {"speculation": guesses} if pinned else parts)
-        self._prefill = functools.partial(prefill, engine, Resident(engine), self.block_fingerprint)
+        self._prefill = functools.partial(Prefill, engine, Resident(engine), self.block_fingerprint)
         self._store = store
         self.builder = PromptBuilder(engine.vocabulary)
         self._tenant = ""
+        # A pinned model may have a tokenizer that does not merge, for which openings are unproved.
+        digest = self.block_fingerprint.digest
+        self._openings = None if pinned else Openings(engine.vocabulary, store, digest)
         # A request asks more than once whether its prompt fits, and which blocks it has.
-        self._build = functools.lru_cache(4)(lambda _tenant, prompt: self.builder.build(prompt))
+        self._build = functools.lru_cache(4)(self._build_anew)
         self._grammar_tokenizer: list[Any] = []
 
     def for_tenant(self, tenant: str) -> "Grafter":
@@ -79,26 +84,29 @@ class Grafter:
         """Yields the reply in pieces. The KV made here for the reply is never deposited."""
         started = time.perf_counter()
         engine = self.engine
-        tokenized = self.tokenize(prompt)
+        rendered, tokenized = self._read(prompt, fresh=fresh)
         *links, last = self._chain(tokenized)
         unused_because = "fresh run" if fresh else self._obstacle()
         store = None if unused_because else self._store
         constraint, cancel = self._constraint(prompt, sampling), caller.cancel
         tags = self._tags_to_keep(prompt)
-        prefilled = self._prefill(store, links, caller.on_progress, cancel)
+        prefill = self._prefill(store, links, caller.on_progress, cancel)
+        last_batch = prefill.all_but_last_batch(last.tokens)
         if caller.on_prompt:
-            caller.on_prompt(_spans(tokenized, [*links, last], prefilled.grafted))
+            caller.on_prompt(_spans(tokenized, [*links, last], prefill.grafted))
 
         sampler, reply = Sampler(sampling), ReplyText(sampling.stop)
         digest, texts = hashlib.sha256(), []
         # The last token is never fed back, so it needs no cell.
         limit = min(sampling.max_tokens, engine.context - len(tokenized.tokens) + 1)
         finish_reason: FinishReason = "length"
-        steps = speculation.steps(engine, tokenized.tokens, last.tokens, self._speculate, cancel)
+        steps = speculation.steps(engine, tokenized.tokens, last_batch, self._speculate, cancel)
         token, count, first_token_s = 0, 0, 0.0
         try:
+            logits = next(steps)
+            prefill.last_batch_is_in()
             while finish_reason == "length" and count < limit:
-                logits = steps.send(token) if count else next(steps)
+                logits = steps.send(token) if count else logits
                 digest.update(logits.astype("<f4", copy=False).data)
                 token = sampler.choose(logits, constraint.allowed() if constraint else None)
                 piece = engine.vocabulary.piece(token)
@@ -118,19 +126,24 @@ class Grafter:
                 if text:
                     texts.append(text)
                     yield text
+                    # Only now, so that the first words do not wait for the disk.
+                    prefill.deposit()
                     if caller.has_enough():
                         finish_reason = "stop"
         finally:
+            prefill.deposit()
             # After the reply, as it may have to wait for another process.
-            self._store.record_hits(prefilled.grafted)
+            self._store.record_hits(prefill.grafted)
+            if store and self._openings:
+                self._openings.remember(rendered, self._tenant, tokenized, links)
         return Answer(
             text="".join(texts),
             finish_reason=finish_reason,
-            usage=Usage(len(tokenized.tokens), prefilled.grafted_tokens, count),
+            usage=Usage(len(tokenized.tokens), prefill.grafted_tokens, count),
             logits_sha256=digest.hexdigest(),
             fingerprint=self.fingerprint.digest,
             timings=Timings(load_s, first_token_s, time.perf_counter() - started),
-            miss=unused_because or prefilled.miss,
+            miss=unused_because or prefill.miss,
             context=engine.context,
             seed=sampler.seed,
             prompt_sha256=_tokens_sha256([*links, last]),
@@ -157,15 +170,22 @@ class Grafter:
         keep: Container[bytes] = (),
     ) -> Warmed:
         started = time.perf_counter()
-        prefilled = self._prefill(self._store, links, on_progress, cancel, keep)
-        self._store.record_hits(prefilled.grafted)
+        prefill = self._prefill(self._store, links, on_progress, cancel, keep)
+        prefill.run()
+        self._store.record_hits(prefill.grafted)
         return Warmed(
             tokens=sum(len(link.tokens) for link in links),
-            grafted_tokens=prefilled.grafted_tokens,
-            stored_tokens=prefilled.stored_tokens,
+            grafted_tokens=prefill.grafted_tokens,
+            stored_tokens=prefill.stored_tokens,
             fingerprint=self.block_fingerprint.digest,
             seconds=time.perf_counter() - started,
         )
+
+    def remember(self, prompt: Prompt) -> None:
+        """Once its blocks are deposited, spare later prompts that begin alike their tokenizing."""
+        if self._openings:
+            rendered, tokenized = self._read(prompt)
+            self._openings.remember(rendered, self._tenant, tokenized, self._chain(tokenized))
 
     def _constraint(self, prompt: Prompt, sampling: Sampling) -> "Constraint | None":
         size = self.engine.vocabulary.size
@@ -196,6 +216,9 @@ class Grafter:
         return reason and f"this model runs without grafts, as {reason}"
 
     def tokenize(self, prompt: Prompt) -> Tokenized:
+        return self._read(prompt)[1]
+
+    def _read(self, prompt: Prompt, *, fresh: bool = False) -> tuple[Rendered, Tokenized]:
         context = self.engine.context
         trained = self.engine.trained_context
         more = f"raise --context, up to {trained}" if context < trained else "take another model"
@@ -205,14 +228,20 @@ class Grafter:
         characters += len(prompt.reply_start) + sum(len(repr(tool)) for tool in prompt.tools)
         if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
             raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")
-        tokenized = self._build(self._tenant, prompt)
+        rendered, tokenized = self._build(self._tenant, prompt, fresh)
         if len(tokenized.tokens) > context:
             error = PromptTooLongError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
             error.tokens = len(tokenized.tokens)
             raise error
         if not tokenized.tokens:
             raise InputError("The prompt is empty. Give some text.")
-        return tokenized
+        return rendered, tokenized
+
+    def _build_anew(self, tenant: str, prompt: Prompt, fresh: bool) -> tuple[Rendered, Tokenized]:
+        rendered = self.builder.render(prompt)
+        if fresh or not self._openings:
+            return rendered, tokenize(self.engine.vocabulary, rendered)
+        return rendered, self._openings.tokenize(rendered, tenant)
 
     def _chain(self, tokenized: Tokenized) -> list[Link]:
         chunks = schedule.cut(tokenized, self.engine.max_batch, self.engine.window)
@@ -227,7 +256,7 @@ def _spans(tokenized: Tokenized, links: list[Link], grafted: list[Link]) -> list
     decoder, starts = codecs.getincrementaldecoder("utf-8")("replace"), {g.start for g in grafted}
     return [
         Span(
-            decoder.decode(b"".join(tokenized.pieces[link.start : link.start + len(link.tokens)])),
+            decoder.decode(b"".join(tokenized.pieces[link.start : link.end])),
             len(link.tokens),
             link.start in starts,
         )

@@ -1,91 +1,163 @@
 """Bringing chunks into the engine: grafted where they are stored, else computed and deposited."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Container, Sequence
 from threading import Event
 
 from budwood.engine import CancelledError, Engine, Fingerprint
 from budwood.graft.resident import Resident
 from budwood.progress import OnProgress, Progress
 from budwood.store import Absent, BlockStore, Link
-from budwood.store.shelf import Keep
 
 _TASK = "Reading"
-_READ_AT_ONCE = 2
 _WORDS_SHOWN = 8
 _CHARACTERS_SHOWN = 48
 
 
-@dataclass(frozen=True)
-class Prefilled:
-    grafted: list[Link]
-    stored_tokens: int
-    miss: str | None
+class _SpoiledError(Exception):
+    """The engine holds bytes that were not checked."""
+
+
+class Prefill:
+    """For one request.
+
+    A computed chunk has the bytes that its block had, so grafting goes on after a gap. A pinned
+    engine takes each chunk as one batch. A portable one takes full batches, whatever the cuts.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        resident: Resident,
+        fingerprint: Fingerprint,
+        store: BlockStore | None,
+        links: list[Link],
+        on_progress: OnProgress,
+        cancel: Event | None,
+        keep: Container[bytes] = (),
+    ) -> None:
+        self._engine, self._resident, self._fingerprint = engine, resident, fingerprint
+        self._store, self._links = store, links
+        self._on_progress, self._cancel = on_progress, cancel
+        self._keys, self._keep = {link.key for link in links}, keep
+        self._total = _count(links)
+        self._depositing = True
+        self.miss: str | None = None
 
     @property
     def grafted_tokens(self) -> int:
-        return sum(len(link.tokens) for link in self.grafted)
+        return _count(self.grafted)
+
+    def run(self) -> None:
+        """Leave exactly the links in the engine."""
+        if batch := self.all_but_last_batch(()):
+            self._engine.read(batch, self._cancel)
+        try:
+            self.last_batch_is_in()
+        finally:
+            self.deposit()
+
+    def all_but_last_batch(self, then: Sequence[int]) -> list[int]:
+        """Returns the batch that ends the links and `then`, for the caller to compute."""
+        try:
+            self._bring_links()
+        except _SpoiledError:
+            self._engine.reset()
+            return self.all_but_last_batch(then)
+        self._waiting += then
+        while len(self._waiting) > self._engine.max_batch:
+            self._compute_batch()
+        if self._missing:
+            self._on_progress(Progress(_TASK, self._length, self._total, "tokens"))
+        return self._waiting
+
+    def last_batch_is_in(self) -> None:
+        self._length += len(self._waiting)
+        self._on_progress(Progress(_TASK, self._total, self._total, "tokens"))
+
+    def deposit(self) -> None:
+        """The computed chunks that are whole in the engine, and have not been deposited yet."""
+        store, engine = self._store, self._engine
+        while self._missing and self._missing[0].end <= self._length:
+            if engine.resets != self._resets:
+                return
+            link = self._missing.popleft()
+            if store and self._depositing:
+                self._depositing = store.put(
+                    link, engine.save(link.start, link.end), self._fingerprint.parts, self._spare
+                )
+                self.stored_tokens += len(link.tokens) * self._depositing
+            self._resident.add(store, link)
+
+    def _bring_links(self) -> None:
+        engine, store, links = self._engine, self._store, self._links
+        kept = self._resident.keep(store, links)
+        self.grafted = links[:kept]
+        self._length = self.stored_tokens = self.grafted_tokens
+        self._resets = engine.resets
+        self._missing: deque[Link] = deque()
+        self._waiting: list[int] = []
+        least = engine.max_batch if engine.exactness == "portable" else 1
+        try:
+            for at, link in enumerate(links[kept:], kept):
+                if self._cancel and self._cancel.is_set():
+                    raise CancelledError("The request was cancelled.")
+                if store and self._graft(store, link, links[at:]):
+                    continue
+                self._missing.append(link)
+                self._waiting += link.tokens
+                if len(self._waiting) >= least:
+                    self._compute_batch()
+        finally:
+            if store:
+                store.release()
+                store.expect([])
+
+    def _graft(self, store: BlockStore, link: Link, coming: list[Link]) -> bool:
+        if self._waiting and store.holds(link):
+            self._compute_all()  # first, so that no file is held open meanwhile
+        store.expect(coming)
+        state = store.get(link)
+        if isinstance(state, Absent):
+            state = store.fetch(link, self._fingerprint.parts, self._spare) or state
+        if not isinstance(state, Absent):
+            self._compute_all()
+            restored = self._engine.restore(state, len(link.tokens))
+            if not store.release():
+                self._note(store.reject(link, "it changed while it was read"), link)
+                raise _SpoiledError
+            if restored:
+                self.grafted.append(link)
+                self.stored_tokens += len(link.tokens)
+                self._length = link.end
+                self._resident.add(store, link)
+                return True
+            state = store.reject(link, "the engine refused it")
+        store.expect([])
+        self._note(state, link)
+        return False
+
+    def _compute_all(self) -> None:
+        while self._waiting:
+            self._compute_batch()
+
+    def _compute_batch(self) -> None:
+        batch = self._waiting[: self._engine.max_batch]
+        self._on_progress(Progress(_TASK, self._length, self._total, "tokens"))
+        self._engine.read(batch, self._cancel)
+        del self._waiting[: len(batch)]
+        self._length += len(batch)
+        self.deposit()
+
+    def _spare(self, key: bytes) -> bool:
+        return key in self._keys or key in self._keep
+
+    def _note(self, absent: Absent, link: Link) -> None:
+        self.miss = self.miss or _explain(absent, link, self._engine, self._fingerprint)
 
 
-def prefill(
-    engine: Engine,
-    resident: Resident,
-    fingerprint: Fingerprint,
-    store: BlockStore | None,
-    links: list[Link],
-    on_progress: OnProgress,
-    cancel: Event | None,
-    keep: Container[bytes] = (),
-) -> Prefilled:
-    """Leaves exactly `links` in the engine.
-
-    A computed chunk has the bytes that its block had, so grafting goes on after a gap.
-    """
-    kept = resident.keep(store, links)
-    total = sum(len(link.tokens) for link in links)
-    keys = {link.key for link in links}
-    grafted, miss = links[:kept], None
-    stored_tokens = sum(len(link.tokens) for link in grafted)
-    depositing = True
-
-    def spare(key: bytes) -> bool:
-        return key in keys or key in keep
-
-    if store:
-        store.expect([])  # what a cancelled request had read may be gone by now
-    for at, link in enumerate(links[kept:], kept):
-        if cancel and cancel.is_set():
-            raise CancelledError("The request was cancelled.")
-        if store:
-            store.expect(links[at : at + _READ_AT_ONCE])
-        absent = _graft(engine, store, link, fingerprint, spare) if store else None
-        if store and not absent:
-            grafted.append(link)
-            stored_tokens += len(link.tokens)
-        else:
-            miss = miss or (_explain(absent, link, engine, fingerprint) if absent else None)
-            on_progress(Progress(_TASK, link.start, total, "tokens"))
-            engine.read(link.tokens, cancel)
-            if store and depositing:
-                end = link.start + len(link.tokens)
-                depositing = store.put(link, engine.save(link.start, end), fingerprint.parts, spare)
-                stored_tokens += len(link.tokens) * depositing
-        resident.add(store, link)
-    on_progress(Progress(_TASK, total, total, "tokens"))
-    return Prefilled(grafted, stored_tokens, miss)
-
-
-def _graft(
-    engine: Engine, store: BlockStore, link: Link, fingerprint: Fingerprint, keep: Keep
-) -> Absent | None:
-    state = store.get(link)
-    if isinstance(state, Absent):
-        state = store.fetch(link, fingerprint.parts, keep) or state
-    if isinstance(state, Absent):
-        return state
-    if engine.restore(state, len(link.tokens)):
-        return None
-    return store.reject(link, "the engine refused it")
+def _count(links: list[Link]) -> int:
+    return sum(len(link.tokens) for link in links)
 
 
 def _explain(absent: Absent, link: Link, engine: Engine, fingerprint: Fingerprint) -> str:

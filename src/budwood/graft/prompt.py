@@ -1,17 +1,16 @@
-"""A prompt's tokens, and the places where its messages and files end."""
+"""A prompt's text, and the places where its messages and files end."""
 
-import bisect
 import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from budwood.engine import Vocabulary
 from budwood.errors import InputError
 from budwood.graft.request import Message, Prompt
+from budwood.graft.tokens import Rendered, Tokenized, tokenize
 from budwood.graft.tools import GEMMA, ToolFormat, tool_format
 from budwood.models.template import ChatTemplate, unused_mark
 
@@ -19,15 +18,6 @@ from budwood.models.template import ChatTemplate, unused_mark
 _SWITCH = "(?:think|no_think|system_override)"
 _SWITCH_INSIDE_A_WORD = re.compile(rf"(?<=\S)/(?={_SWITCH})|/(?={_SWITCH}\S)")
 _ESCAPED_MARK = re.compile(r"(?i)\\{1,4}u(fdd[01])")
-
-
-@dataclass(frozen=True)
-class Tokenized:
-    tokens: list[int]
-    pieces: list[bytes]
-    """The text of each token."""
-    boundaries: list[int]
-    """For each file and each message that has text, in order: the tokens up to its end."""
 
 
 class PromptBuilder:
@@ -48,6 +38,9 @@ class PromptBuilder:
                 self._tags.setdefault(tag[:2], []).append((tag, is_control))
 
     def build(self, prompt: Prompt) -> Tokenized:
+        return tokenize(self._vocabulary, self.render(prompt))
+
+    def render(self, prompt: Prompt) -> Rendered:
         texts = [text for m in prompt.messages for text in (m.content, *m.files)]
         structured = [prompt.reply_start, *map(repr, prompt.tools)]
         structured += (repr(call) for m in prompt.messages for call in m.tool_calls)
@@ -60,24 +53,10 @@ class PromptBuilder:
         sections[-1] += self._as_text(prompt.reply_start, split, "")
         if prompt.must_call and (calls := self.tool_format(prompt)):
             sections[-1] += calls.opening
-        text = "".join(sections)
-        tokens = [
-            token
-            for index, part in enumerate(text.split(split))
-            for token in self._vocabulary.encode(part, special=True, continues=index > 0)
-        ]
-        leading = self._vocabulary.leading_token
-        if leading is not None and tokens[:1] != [leading]:
-            tokens.insert(0, leading)
-        pieces = [self._vocabulary.piece(token) for token in tokens]
-        encoded = [section.replace(split, "").encode() for section in sections]
-        token_ends = _align(pieces, b"".join(encoded))
-        section_ends = itertools.accumulate(map(len, encoded[:-1]))
-        boundaries = [bisect.bisect(token_ends, at) for at in section_ends]
-        if prompt.raw:
-            # With no reply header to stand last, only the last token is computed each time.
-            boundaries.append(len(tokens) - 1)
-        return Tokenized(tokens, pieces, boundaries)
+        parts = [part.encode() for part in "".join(sections).split(split)]
+        lengths = (len(section.replace(split, "").encode()) for section in sections[:-1])
+        splits = list(itertools.accumulate(map(len, parts[:-1])))
+        return Rendered(b"".join(parts), splits, list(itertools.accumulate(lengths)), prompt.raw)
 
     def tool_format(self, prompt: Prompt) -> ToolFormat | None:
         return tool_format(self._template().source) if prompt.tools else None
@@ -219,18 +198,3 @@ def _divide(text: str, like: list[str]) -> list[str]:
         sections.append(text[at:stop])
         at = stop
     return [*sections, text[at:]]
-
-
-def _align(pieces: list[bytes], text: bytes) -> list[int]:
-    """Where each token ends in `text`. Tokenizers add spaces, and drop bytes that they lack."""
-    ends: list[int] = []
-    at = 0
-    for piece in pieces:
-        if text.startswith(piece, at):
-            at += len(piece)
-        elif piece.startswith(b" ") and text.startswith(piece[1:], at):
-            at += len(piece) - 1
-        elif ends and (found := text.find(piece, at, at + len(piece) + 64)) >= 0:
-            at = found + len(piece)
-        ends.append(at)
-    return ends

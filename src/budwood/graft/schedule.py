@@ -1,10 +1,10 @@
 """Where a prompt is cut into chunks.
 
-An engine's rounding depends on its batches, so the cuts are part of what a request means. They
+Each chunk is a block, and on a pinned engine a batch, whose shape decides how it rounds. So cuts
 follow from the request alone, never from the store, and from nothing after the cut itself.
 """
 
-from budwood.graft.prompt import Tokenized
+from budwood.graft.tokens import Tokenized
 
 # Part of the fingerprint: raise it with any change to the rules below.
 VERSION = 1
@@ -14,8 +14,8 @@ def cut(prompt: Tokenized, largest: int, window: int = 0) -> list[list[int]]:
     """Chunks in order. The last yields the logits, so it is always computed."""
     count = len(prompt.tokens)
     boundaries = set(prompt.boundaries)
-    chunks, start, tail = [], 0, b""
-    for end, piece in enumerate(prompt.pieces, 1):
+    chunks, start, tail = list(map(list, prompt.opening.chunks)), prompt.opening.length, b""
+    for end, piece in enumerate(prompt.pieces[start:], start + 1):
         tail = (tail + piece)[-2:]
         size = end - start
         paragraph_ends = tail == b"\n\n" and size >= largest // 2

@@ -7,24 +7,28 @@ from pathlib import Path
 from budwood.engine import Engine
 from budwood.errors import BudwoodError
 from budwood.progress import OnProgress, Progress
-from budwood.store.block import BlockReader, Link, read_link
+from budwood.store.block import Link, read_link
+from budwood.store.open_block import OpenBlock
 
 
 def recompute(
     engine: Engine, files: Mapping[bytes, Path], sample: int | None, on_progress: OnProgress
 ) -> tuple[int, set[bytes]]:
-    """Returns how many were compared, and the keys of those whose chain has a gap, so cannot be."""
+    """Returns how many were compared, and the keys of those that cannot be.
+
+    Their chain has a gap, or is longer than this context, which a portable block's may be.
+    """
     parents, ends = dict[bytes, bytes | None](), dict[bytes, int]()
     places = (
         (link.start, link.parent, len(link.tokens)) for link in map(read_link, files.values())
     )
     for (start, parent, length), key in sorted(zip(places, files, strict=True)):
-        if start == 0 or ends.get(parent) == start:
+        if (start == 0 or ends.get(parent) == start) and start + length <= engine.context:
             parents[key], ends[key] = parent if start else None, start + length
     whole = [key for key in files if key in parents]
     # Not from a seed, which the maker of a pack could know.
     drawn = set(random.SystemRandom().sample(whole, min(sample or len(whole), len(whole))))
-    reader, held = BlockReader(), list[bytes]()
+    held: list[bytes] = []
     for done, key in enumerate(key for key in whole if key in drawn):
         on_progress(Progress("Recomputing", done, len(drawn), "items"))
         chain = [key]
@@ -35,8 +39,9 @@ def recompute(
             engine.reset()
             held = []
         for step in chain[len(held) :]:
-            link, state = reader.read(files[step])
-            if not _holds(engine, link, state, compute=step == key):
+            with OpenBlock(files[step]) as block:
+                holds = _holds(engine, block.link, block.state(), compute=step == key)
+            if not holds:
                 raise BudwoodError(
                     f"Block {step.hex()[:12]} is not what this model computes from its tokens. "
                     "Nothing was imported. Do not trust the pack's source."
@@ -48,8 +53,7 @@ def recompute(
 
 def _holds(engine: Engine, link: Link, state: memoryview, *, compute: bool) -> bool:
     end = link.start + len(link.tokens)
-    fits = len(link.tokens) <= engine.max_batch and end <= engine.context
-    if not fits or max(link.tokens) >= engine.vocabulary.size:
+    if len(link.tokens) > engine.max_batch or max(link.tokens) >= engine.vocabulary.size:
         return False
     if not compute:
         return engine.restore(state, len(link.tokens))

@@ -1,9 +1,7 @@
 """A block's keys and its file."""
 
-import contextlib
 import hashlib
 import io
-import mmap
 import os
 import struct
 from collections.abc import Iterable, Sequence
@@ -13,9 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from blake3 import blake3
+from xxhash import xxh3_128
 
 MAGIC = b"BUDWOOD\n"
-VERSION = 1
+VERSION = 2
 MAX_TOKENS = 65536
 MAX_BLOCK_BYTES = 2_000_000_000
 
@@ -23,7 +22,6 @@ MAX_BLOCK_BYTES = 2_000_000_000
 _FIXED = struct.Struct("<8sIIQQ32s32s32s32s")
 _DIGEST_BYTES = 32
 _AT_A_TIME = 1 << 19
-_WRONG_CONTENT = "its content does not match its digest"
 
 
 class DamagedBlockError(Exception):
@@ -39,6 +37,10 @@ class Link:
     text_parent: bytes
     start: int
     tokens: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
 
     @cached_property
     def packed_tokens(self) -> bytes:
@@ -57,6 +59,24 @@ class Link:
         return _FIXED.size + len(self.packed_tokens) + _DIGEST_BYTES + state_size
 
 
+class StateCheck:
+    """Is fed a state in pieces. Version 1's BLAKE3 is several times slower than reading a file."""
+
+    def __init__(self, version: int = VERSION, expected: bytes = b"") -> None:
+        self._hash = blake3() if version == 1 else xxh3_128()
+        self._expected = expected
+
+    def update(self, piece: bytes | memoryview) -> None:
+        self._hash.update(piece)
+
+    def digest(self) -> bytes:
+        return self._hash.digest().ljust(_DIGEST_BYTES, b"\0")
+
+    def finish(self) -> None:
+        if self.digest() != self._expected:
+            raise DamagedBlockError("its content does not match its digest")
+
+
 def chain(fingerprint: str, tenant: str, chunks: Iterable[Sequence[int]]) -> list[Link]:
     digest = bytes.fromhex(fingerprint)
     parent = _sha256(b"budwood chain\0" + digest + tenant.encode())
@@ -70,6 +90,8 @@ def chain(fingerprint: str, tenant: str, chunks: Iterable[Sequence[int]]) -> lis
 
 
 def header(link: Link, state: memoryview) -> bytes:
+    check = StateCheck()
+    check.update(state)
     fields = _FIXED.pack(
         MAGIC,
         VERSION,
@@ -79,7 +101,7 @@ def header(link: Link, state: memoryview) -> bytes:
         link.fingerprint,
         link.parent,
         link.text_parent,
-        blake3(state).digest(),
+        check.digest(),
     )
     return fields + link.packed_tokens + _sha256(fields + link.packed_tokens)
 
@@ -87,76 +109,49 @@ def header(link: Link, state: memoryview) -> bytes:
 def read_link(path: Path) -> Link:
     """Check the header alone."""
     with path.open("rb") as file:
-        return _read_header(file, path)[0]
+        return read_file_header(file, path)[0]
 
 
-class BlockReader:
-    """Reads checked blocks through one buffer, so memory stays at the size of the largest."""
-
-    def __init__(self) -> None:
-        self._buffer = memoryview(b"")
-
-    def read(self, path: Path) -> tuple[Link, memoryview]:
-        """The state is valid until the next call.
-
-        It is a private copy: a mapped file could change between the check and its use.
-        """
-        with path.open("rb") as file:
-            link, size, digest = _read_header(file, path)
-            if size > len(self._buffer):
-                self._buffer = _new_buffer(size)
-            state = self._buffer[:size]
-            # Each piece is checked while the processor's cache still holds it.
-            found, pieces = blake3(), range(0, size, _AT_A_TIME)
-            for piece in (state[at : at + _AT_A_TIME] for at in pieces):
-                found.update(piece[: file.readinto(piece)])
-            if found.digest() != digest:
-                raise DamagedBlockError(_WRONG_CONTENT)
-        return link, state
-
-
-def _new_buffer(size: int) -> memoryview:
-    buffer = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    # Large pages, where the system has them, spare a first restore thousands of page faults.
-    with contextlib.suppress(AttributeError, OSError):
-        buffer.madvise(mmap.MADV_HUGEPAGE)
-    return memoryview(buffer)
+def check_file(path: Path) -> None:
+    with path.open("rb") as file:
+        copy_checked(file, bytes.fromhex(path.stem), os.fstat(file.fileno()).st_size, None)
 
 
 def copy_checked(source: BinaryIO, key: bytes, size: int, target: BinaryIO | None) -> None:
     """Pass a block's `size` bytes on in small pieces. A fault shows only once they are written."""
     start = source.tell()
-    _, left, digest = read_header(source, key, size)
+    _, left, check = read_header(source, key, size)
     source.seek(start)
-    piece, found = source.read(size - left), blake3()
+    piece = source.read(size - left)
     while piece:
         if target:
             target.write(piece)
-        found.update(piece := source.read(min(left, _AT_A_TIME)))
+        check.update(piece := source.read(min(left, _AT_A_TIME)))
         left -= len(piece)
-    if found.digest() != digest:
-        raise DamagedBlockError(_WRONG_CONTENT)
+    check.finish()
 
 
 def checked_state(data: bytes, wanted: Link) -> memoryview:
-    link, size, digest = read_header(io.BytesIO(data), wanted.key, len(data))
+    link, size, check = read_header(io.BytesIO(data), wanted.key, len(data))
     state = memoryview(bytearray(memoryview(data)[-size:]))
-    if link != wanted or blake3(state).digest() != digest:
-        raise DamagedBlockError(_WRONG_CONTENT)
+    if link != wanted:
+        raise DamagedBlockError("it was made for another place")
+    check.update(state)
+    check.finish()
     return state
 
 
-def _read_header(file: BinaryIO, path: Path) -> tuple[Link, int, bytes]:
+def read_file_header(file: BinaryIO, path: Path) -> tuple[Link, int, StateCheck]:
     return read_header(file, bytes.fromhex(path.stem), os.fstat(file.fileno()).st_size)
 
 
-def read_header(file: BinaryIO, key: bytes, file_size: int) -> tuple[Link, int, bytes]:
-    """The block's place, and the length and digest of its state."""
+def read_header(file: BinaryIO, key: bytes, file_size: int) -> tuple[Link, int, StateCheck]:
+    """The block's place, the length of its state, and the check that the state must pass."""
     fields = file.read(_FIXED.size)
     if len(fields) < _FIXED.size:
         raise DamagedBlockError("it is cut short")
     magic, version, count, start, size, *digests, state_digest = _FIXED.unpack(fields)
-    if magic != MAGIC or version != VERSION or not 0 < count <= MAX_TOKENS or size == 0:
+    if magic != MAGIC or not 0 < version <= VERSION or not 0 < count <= MAX_TOKENS or size == 0:
         raise DamagedBlockError("its header is not a block's")
     packed = file.read(4 * count)
     if len(packed) < 4 * count or file.read(_DIGEST_BYTES) != _sha256(fields + packed):
@@ -167,7 +162,7 @@ def read_header(file: BinaryIO, key: bytes, file_size: int) -> tuple[Link, int, 
         raise DamagedBlockError("it holds another block")
     if file_size != link.file_size(size):
         raise DamagedBlockError("its length is wrong")
-    return link, size, state_digest
+    return link, size, StateCheck(version, state_digest)
 
 
 def _sha256(data: bytes) -> bytes:

@@ -4,16 +4,17 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from budwood.errors import BudwoodError
 from budwood.sizes import format_size
-from budwood.store import block, database
+from budwood.store import block, database, notes
 from budwood.store.block import DamagedBlockError, Link
 from budwood.store.home import Home
 from budwood.store.index import Index
+from budwood.store.open_block import OpenBlock
 from budwood.store.read_ahead import ReadAhead
 from budwood.store.shelf import Keep, NoRoomError, Shelf
 
@@ -34,6 +35,7 @@ class BlockStore:
         self._home = home
         self._shelf = Shelf(home)
         self._reader = ReadAhead()
+        self._open: OpenBlock | None = None
 
     def check_format(self) -> None:
         """The one thing that raises: a home from a newer version must not be touched."""
@@ -55,21 +57,32 @@ class BlockStore:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
-    def expect(self, links: list[Link]) -> None:
-        """Begin to read those that `get` will be asked for next."""
-        self._reader.expect([self._shelf.path(link.key) for link in links])
+    def expect(self, links: Iterable[Link]) -> None:
+        """Begin to read those that `get` will be asked for next, and let go of any others."""
+        self._reader.expect(self._shelf.path(link.key) for link in links)
 
     def get(self, link: Link) -> memoryview | Absent:
-        """Checked state, valid until the next call."""
+        """Checked state, valid until `release` or the next call."""
+        self.release()
         try:
-            found, state = self._reader.read(self._shelf.path(link.key))
-            if found != link:
+            self._open = self._reader.open(self._shelf.path(link.key))
+            if self._open.link != link:
                 raise DamagedBlockError("it was made for another place")
+            return self._open.state()
         except (FileNotFoundError, NotADirectoryError):
             return self._explain(link)
         except (OSError, DamagedBlockError) as error:
+            self.release()
             return self.reject(link, str(error))
-        return state
+
+    def release(self) -> bool:
+        """Let go of what `get` gave. False if it may have changed since it was checked."""
+        opened, self._open = self._open, None
+        if opened is None:
+            return True
+        with opened, contextlib.suppress(OSError):
+            return not opened.changed()
+        return False
 
     def fetch(self, link: Link, parts: Mapping[str, str], keep: Keep) -> memoryview | None:
         """As `get` and `put` in one, from wherever else this store can look."""
@@ -97,7 +110,6 @@ class BlockStore:
             index.describe(link.fingerprint, parts)
             self._shelf.write(index, link, header, state)
 
-        self._reader.free_spare_buffers()
         with _tolerating("The rest of this prompt is not stored"):
             self._shelf.free_disk_for(link.file_size(len(state)), keep)
             self._shelf.change(deposit)
@@ -115,6 +127,26 @@ class BlockStore:
         if links:
             with _tolerating():
                 self._shelf.change(record)
+
+    def note(self, key: bytes) -> tuple[bytes, str] | None:
+        """The key of the block that it is about, and the note. It never makes a home, or raises."""
+        with contextlib.suppress(database.NewerFormatError), _tolerating():
+            return notes.read(self._shelf.index(), key) if self._shelf.has_index() else None
+        return None
+
+    def put_note(self, key: bytes, link: Link, note: str) -> None:
+        with _tolerating():
+            self._shelf.change(lambda index: notes.write(index, key, link.key, note))
+
+    def chain_to(self, key: bytes) -> list[Link]:
+        """A block and all before it, from their checked headers. Empty if one cannot be had."""
+        try:
+            links = [block.read_link(self._shelf.path(key))]
+            while links[-1].start:
+                links.append(block.read_link(self._shelf.path(links[-1].parent)))
+        except (OSError, DamagedBlockError):
+            return []
+        return links[::-1]
 
     def remove(self, keys: list[bytes]) -> None:
         """Delete blocks, and all that continue them, since those were computed from them."""
@@ -135,6 +167,8 @@ class BlockStore:
                 self._home.note_removed(keys)
 
     def close(self) -> None:
+        self.release()
+        self.expect([])
         self._shelf.close()
 
     def _explain(self, link: Link) -> Absent:

@@ -1,52 +1,51 @@
 """Reading and checking the next blocks while the engine restores one."""
 
 import contextlib
+import itertools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from budwood.store.block import BlockReader, DamagedBlockError, Link
+from budwood.store.block import DamagedBlockError
+from budwood.store.open_block import CAN_MAP, OpenBlock
+
+# With the one that is wanted now. A copy takes memory while it waits, and a mapping takes none.
+_AT_ONCE = 3 if CAN_MAP else 2
 
 
-class _Reading(threading.Thread):
-    def __init__(self, reader: BlockReader, path: Path) -> None:
+class _Opening(threading.Thread):
+    def __init__(self, path: Path) -> None:
         super().__init__(name="budwood-read", daemon=True)
-        self.reader = reader
-        self.found: tuple[Link, memoryview] | None = None
         self._path = path
+        self._block: OpenBlock | None = None
         self.start()
 
     def run(self) -> None:
         with contextlib.suppress(OSError, DamagedBlockError):
-            self.found = self.reader.read(self._path)
+            self._block = OpenBlock(self._path)
+
+    def result(self) -> OpenBlock | None:
+        self.join()
+        return self._block
 
 
 class ReadAhead:
-    """It has a buffer for each path that is expected at once."""
-
     def __init__(self) -> None:
-        self._readings: dict[Path, _Reading] = {}
-        self._spare: list[BlockReader] = []
+        self._openings: dict[Path, _Opening] = {}
 
-    def expect(self, paths: Sequence[Path]) -> None:
-        """What was read from any other path is no longer valid."""
-        for path in self._readings.keys() - set(paths):
-            self._readings[path].join()
-            self._spare.append(self._readings.pop(path).reader)
-        for path in paths:
-            if path not in self._readings and os.path.lexists(path):
-                reader = self._spare.pop() if self._spare else BlockReader()
-                self._readings[path] = _Reading(reader, path)
+    def expect(self, paths: Iterable[Path]) -> None:
+        """Open the first few, up to one that is missing, and close all others."""
+        wanted = list(itertools.takewhile(os.path.lexists, itertools.islice(paths, _AT_ONCE)))
+        for path in self._openings.keys() - wanted:
+            if block := self._openings.pop(path).result():
+                block.close()
+        for path in wanted:
+            if path not in self._openings:
+                self._openings[path] = _Opening(path)
 
-    def read(self, path: Path) -> tuple[Link, memoryview]:
-        if reading := self._readings.get(path):
-            reading.join()
-            found, reading.found = reading.found, None
-            # A fault is met again here, where it can be raised.
-            return found or reading.reader.read(path)
-        self._spare = self._spare or [BlockReader()]
-        return self._spare[-1].read(path)
-
-    def free_spare_buffers(self) -> None:
-        self._spare = []
+    def open(self, path: Path) -> OpenBlock:
+        """The caller closes it."""
+        opening = self._openings.pop(path, None)
+        # A fault is met again here, where it can be raised.
+        return (opening and opening.result()) or OpenBlock(path)

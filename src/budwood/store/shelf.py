@@ -48,6 +48,9 @@ class Shelf:
                 if path == self.path(key):
                     yield key, path
 
+    def has_index(self) -> bool:
+        return self._index is not None or self._index_path.exists()
+
     def index(self) -> Index:
         if self._index is None:
             self.home.prepare()

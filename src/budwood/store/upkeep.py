@@ -10,7 +10,7 @@ from budwood.errors import BudwoodError
 from budwood.progress import OnProgress, Progress, ignore_progress
 from budwood.sizes import parse_size
 from budwood.store import database
-from budwood.store.block import BlockReader, DamagedBlockError
+from budwood.store.block import DamagedBlockError, check_file
 from budwood.store.home import Home
 from budwood.store.index import Index
 from budwood.store.scratch import clear_abandoned
@@ -72,11 +72,10 @@ class Upkeep:
                     self._shelf.discard_index()
             usable_index = keys is not None or repair
             every = sorted({*(keys or ()), *(key for key, _ in self._shelf.files())})
-            reader = BlockReader()
             for done, key in enumerate(every, 1):
-                fault = self._fault(reader, key)
+                fault = self._fault(key)
                 if fault and usable_index:
-                    fault = self._shelf.change(partial(self._confirm, reader, key, repair))
+                    fault = self._shelf.change(partial(self._confirm, key, repair))
                 if fault:
                     damaged.append(f"{self._shelf.path(key).name}: {fault}")
                 self._on_progress(Progress("Checking blocks", done, len(every), "items"))
@@ -122,20 +121,20 @@ class Upkeep:
                 raise
             return None
 
-    def _fault(self, reader: BlockReader, key: bytes) -> str | None:
+    def _fault(self, key: bytes) -> str | None:
         try:
-            reader.read(self._shelf.path(key))
+            check_file(self._shelf.path(key))
         except FileNotFoundError:
             return "its file is missing"
         except (OSError, DamagedBlockError) as error:
             return str(error)
         return None
 
-    def _confirm(self, reader: BlockReader, key: bytes, repair: bool, index: Index) -> str | None:
+    def _confirm(self, key: bytes, repair: bool, index: Index) -> str | None:
         """Look again under the lock: another process may have evicted or mended the block."""
         if not index.has(key) and not self._shelf.path(key).exists():
             return None
-        fault = self._fault(reader, key)
+        fault = self._fault(key)
         if fault and repair:
             self._shelf.drop(index, key)
         return fault
