@@ -1,5 +1,6 @@
 """A prompt's text, and the places where its messages and files end."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -36,6 +37,9 @@ class PromptBuilder:
             is_control = vocabulary.kind(token) == "control"
             if len(tag) > 1 and (is_control or tag.strip()):
                 self._tags.setdefault(tag[:2], []).append((tag, is_control))
+        # Now, so that no request waits for it. One that needs a missing template says so.
+        with contextlib.suppress(InputError):
+            self._template()
 
     def build(self, prompt: Prompt) -> Tokenized:
         return tokenize(self._vocabulary, self.render(prompt))
