@@ -35,13 +35,13 @@ def hardware() -> Hardware:
 
 
 def installation(cache: Path) -> dict[str, str]:
-    """The parts of a fingerprint that no choice of model or option changes."""
+    """The parts of a pinned fingerprint that no choice of model or option changes."""
     parts = foreseen([], EngineSettings(), cache)
     return {name: parts[name] for name in ("engine version", "engine build", "system", "device")}
 
 
 def foreseen(model: list[Path], settings: EngineSettings, cache: Path) -> dict[str, str]:
-    """The parts of a fingerprint that are known without loading the model."""
+    """The parts that are known without loading the model. A portable fingerprint has fewer."""
     from budwood.engine import machine
     from budwood.engine.digests import DigestCache
     from budwood.engine.fingerprint import describe_setup

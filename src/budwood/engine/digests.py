@@ -23,18 +23,26 @@ class DigestCache:
         stamp = settled_stamp(path)
         return self.remember(stamp, lambda: _digest(path)) if stamp else _digest(path)
 
-    def remember(self, key: object, work_out: Callable[[], str]) -> str:
-        name = _sha256(json.dumps(key, sort_keys=True))
-        entry = self._folder / name
+    def recall(self, key: object) -> str | None:
+        name = _name(key)
         with contextlib.suppress(OSError, ValueError):
-            value, check = entry.read_text().split("\n")
+            value, check = (self._folder / name).read_text().split("\n")
             if check == _sha256(name + value):
                 return value
-        value = work_out()
+        return None
+
+    def remember(self, key: object, work_out: Callable[[], str]) -> str:
+        if (value := self.recall(key)) is not None:
+            return value
+        name, value = _name(key), work_out()
         with contextlib.suppress(OSError):
             make_private_folder(self._folder)
-            write_atomically(entry, [f"{value}\n{_sha256(name + value)}".encode()])
+            write_atomically(self._folder / name, [f"{value}\n{_sha256(name + value)}".encode()])
         return value
+
+
+def _name(key: object) -> str:
+    return _sha256(json.dumps(key, sort_keys=True))
 
 
 def _sha256(text: str) -> str:

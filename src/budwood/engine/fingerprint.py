@@ -11,6 +11,8 @@ from budwood.engine.protocol import Engine
 
 # The engine picks its kernels by batch size: tiles from 64 tokens, small batches, single tokens.
 _PROBE_BATCHES = (67, 9, 3)
+# Ours have one formula for all sizes, and scalar code must not take long over it.
+_PORTABLE_PROBE_BATCHES = (9, 3)
 _SWITCH_PREFIXES = ("GGML_", "LLAMA_", "CUBLAS_", "NVIDIA_TF32_", "OMP_THREAD_LIMIT", "OMP_DYNAMIC")
 # Other programs' settings, which the library never reads and which may hold secrets.
 _NOT_SWITCHES = ("LLAMA_ARG_", "LLAMA_API_", "LLAMA_CLOUD_", "LLAMA_INDEX_", "LLAMA_CACHE")
@@ -40,12 +42,16 @@ def describe_setup(parts: list[Path], on_gpu: bool, digests: DigestCache) -> dic
 
 
 def probe(engine: Engine, setup: dict[str, str], digests: DigestCache) -> str:
-    """The digest of a short fixed run, or `INEXACT` if a restore changed its logits."""
-    key = [setup, _PROBE_BATCHES, machine.cpu_name(), sorted(machine.cpu_flags())]
-    return digests.remember(key, lambda: _run_probe(engine))
+    """The digest of a short fixed run, or `INEXACT` if it did not keep the engine's promise.
+
+    `setup` is all that the run could depend on, so that it is repeated after any change.
+    """
+    batches = _PORTABLE_PROBE_BATCHES if engine.exactness == "portable" else _PROBE_BATCHES
+    key = [setup, batches, machine.cpu_name(), sorted(machine.cpu_flags())]
+    return digests.remember(key, lambda: _run_probe(engine, batches))
 
 
-def _run_probe(engine: Engine) -> str:
+def _run_probe(engine: Engine, batches: tuple[int, ...]) -> str:
     def tokens(count: int) -> list[int]:
         return [(7919 * (count + index) + 11) % engine.vocabulary.size for index in range(count)]
 
@@ -53,7 +59,7 @@ def _run_probe(engine: Engine) -> str:
         return engine.predict(tokens(2)).tobytes() + engine.predict(tokens(1)).tobytes()
 
     largest = min(engine.max_batch, engine.window or engine.max_batch)
-    sizes = [min(size, largest) for size in _PROBE_BATCHES]
+    sizes = [min(size, largest) for size in batches]
     states, start = [], 0
     engine.reset()
     for size in sizes:
@@ -61,6 +67,11 @@ def _run_probe(engine: Engine) -> str:
         states.append(engine.save(start, start + size))
         start += size
     computed = last_logits()
+    if engine.exactness == "portable":
+        engine.reset()
+        at_once = [token for size in (*sizes, 2, 1) for token in tokens(size)]
+        if not computed.endswith(engine.predict(at_once).tobytes()):
+            return INEXACT
     # Other tokens go over the cells first, so that a restore that did nothing would show.
     engine.reset()
     engine.read(tokens(4))

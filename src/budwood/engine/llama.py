@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from budwood.engine import fingerprint, machine, model_file, native
+from budwood import kernels
+from budwood.engine import device, fingerprint, machine, model_file, native
 from budwood.engine.digests import DigestCache
 from budwood.engine.native import lib
 from budwood.engine.protocol import CancelledError, Exactness, Fingerprint, Logits, Vocabulary
@@ -40,25 +41,27 @@ class LlamaEngine:
 
     def __init__(self, parts: list[Path], settings: EngineSettings, cache: Path) -> None:
         self._resources = ExitStack()
+        self._parts, self._settings, self._digests = parts, settings, DigestCache(cache)
         native.loading.set()
         try:
-            self._load(parts, settings, DigestCache(cache))
+            self._start()
         except BaseException:
             self.close()
             raise
         finally:
             native.loading.clear()
 
-    def _load(self, parts: list[Path], settings: EngineSettings, digests: DigestCache) -> None:
+    def _start(self) -> None:
         # The caller waits in Python while this thread is in the engine, so Ctrl-C is never lost.
         self._worker = self._resources.enter_context(ThreadPoolExecutor(1, "budwood-engine"))
-        adapter = Path(settings.adapter) if settings.adapter else None
+        settings = self._settings
+        self._adapter = adapter = Path(settings.adapter) if settings.adapter else None
         if adapter and not adapter.is_file():
             raise InputError(
                 f"The adapter {adapter} is not a file. Give a GGUF file; llama.cpp's "
                 "convert_lora_to_gguf.py makes one from a PEFT folder."
             )
-        files = [*parts, adapter] if adapter else parts
+        files = [*self._parts, adapter] if adapter else self._parts
         self._files = [self._resources.enter_context(WatchedFile(path)) for path in files]
         hardware = native.hardware()
         if lacking := machine.lacking(hardware.instructions):
@@ -66,14 +69,87 @@ class LlamaEngine:
                 f"The engine was built on another machine, with {', '.join(lacking)}, which this "
                 f"CPU lacks. Build it here: {hardware.rebuild_command('NATIVE')}"
             )
-        on_gpu = bool(hardware.gpus)
-        gpu_layers = (-1 if settings.gpu_layers is None else settings.gpu_layers) if on_gpu else 0
-        model = self._on_worker(lambda: model_file.load_model(parts[0], gpu_layers))
-        self._resources.callback(lib.llama_model_free, model)
-        described = fingerprint.describe_setup(parts, on_gpu, digests)
-        remember_tags = partial(digests.remember, ["tags", described])
-        self.vocabulary: Vocabulary = LlamaVocabulary(model, remember_tags)
+        self._on_gpu = bool(hardware.gpus)
+        self.threads = settings.threads or machine.usable_cores()
+        self._described = fingerprint.describe_setup(self._parts, self._on_gpu, self._digests)
+        self._setup = self._described | {
+            "adapter": self._digests.of_file(adapter) if adapter else "none",
+            "adapter scale": str(float(settings.adapter_scale) if adapter else 1.0),
+            "KV type": settings.kv_type,
+        }
+        self._loaded = self._resources.enter_context(ExitStack())
         self.no_grafts_because: str | None = None
+        self.pinned_because = device.ruled_out(settings, self._on_gpu) or self._try_portable()
+        if self.pinned_because:
+            self._load_pinned()
+
+    def _try_portable(self) -> str | None:
+        """Returns why the model cannot be. Only its graph tells, so the reason is remembered."""
+        instruction_set = kernels.instruction_set()
+        setup = self._setup | {
+            "kernels": self._digests.of_file(device.library_file()),
+            "instruction set": instruction_set,
+        }
+        if because := self._digests.recall(["refusal", setup]):
+            return because
+        try:
+            self._load_portable(setup, instruction_set)
+        except device.RefusedError as refusal:
+            self._loaded.close()
+            return self._digests.remember(["refusal", setup], refusal.__str__)
+        return None
+
+    def _load_portable(self, setup: dict[str, str], instruction_set: str) -> None:
+        self.exactness: Exactness = "portable"
+        self.instruction_set: str | None = instruction_set
+        self._backend: device.Backend | None = device.Backend(instruction_set)
+
+        def load_weights() -> None:
+            with device.packing(self.threads, from_mapped_file=True) as overrides:
+                self._load_weights(model_file.portable_parameters(self._parts, overrides))
+
+        self._on_worker(load_weights)
+        self._open(flash=True)
+        # The context is in some rotary scalings' formulas, and then the probe shows it.
+        probe = fingerprint.probe(self, setup | {"context": str(self.context)}, self._digests)
+        if self._recurrent:
+            raise device.RefusedError("it has recurrent layers")
+        if probe == fingerprint.INEXACT:
+            raise device.RefusedError("a trial on the kernels depended on its batches")
+        parts = {name: setup[name] for name in ("model", "adapter", "adapter scale", "KV type")}
+        self.fingerprint = Fingerprint(parts | {"arithmetic": kernels.ARITHMETIC, "probe": probe})
+
+    def _load_pinned(self) -> None:
+        self.exactness, self.instruction_set, self._backend = "pinned", None, None
+        settings, gpu_layers = self._settings, 0
+        if self._on_gpu:
+            gpu_layers = -1 if settings.gpu_layers is None else settings.gpu_layers
+        attention = settings.attention
+        if attention == "auto":
+            # On a CPU the plain kernel reads a little slower, and answers much faster.
+            attention = "flash" if self._on_gpu or settings.quantised_kv else "plain"
+        self._on_worker(lambda: self._load_weights(model_file.pinned_parameters(gpu_layers)))
+        self._open(flash=attention == "flash")
+        setup = self._setup | {
+            "context": str(self.context),
+            "attention": attention,
+            "batch": str(self.max_batch),
+            "threads": str(self.threads),
+            "GPU layers": str(gpu_layers),
+        }
+        probe = fingerprint.probe(self, setup, self._digests)
+        if probe == fingerprint.INEXACT:
+            self.no_grafts_because = "a trial restore changed its logits"
+        self.fingerprint = Fingerprint(setup | {"probe": probe})
+
+    def _load_weights(self, parameters: Any) -> None:
+        self._model = model_file.load_model(self._parts[0], parameters)
+        self._loaded.callback(lib.llama_model_free, self._model)
+
+    def _open(self, *, flash: bool) -> None:
+        model, settings = self._model, self._settings
+        remember_tags = partial(self._digests.remember, ["tags", self._described])
+        self.vocabulary: Vocabulary = LlamaVocabulary(model, remember_tags)
         self.window: int = max(lib.llama_model_n_swa(model), 0)
         self._recurrent = model_file.has_recurrent_layers(model)
         self.max_guess = 0 if self._recurrent else _LONGEST_GUESS
@@ -85,46 +161,20 @@ class LlamaEngine:
         self.context = settings.context or fit_context(
             self.trained_context, self._token_bytes, machine.total_memory()
         )
-        self.threads = threads = settings.threads or machine.usable_cores()
-        self.exactness: Exactness = "pinned"
-        self.pinned_because: str | None = None
-        self.instruction_set: str | None = None
-        attention = settings.attention
-        if attention == "auto":
-            # On a CPU the plain kernel reads a little slower, and answers much faster.
-            attention = "flash" if on_gpu or settings.quantised_kv else "plain"
-
-        self._context = self._on_worker(
-            lambda: self._open_context(model, settings, threads, attention == "flash")
-        )
-        self._resources.callback(lib.llama_free, self._context)
+        self._context = self._on_worker(lambda: self._open_context(flash))
+        self._loaded.callback(lib.llama_free, self._context)
         self._memory = lib.llama_get_memory(self._context)
-        if adapter:
-            self._apply(model_file.load_adapter(model, adapter), settings.adapter_scale)
+        if self._adapter:
+            self._apply(self._adapter)
         self._batch = lib.llama_batch_init(self.max_batch, 0, 1)
-        self._resources.callback(lib.llama_batch_free, self._batch)
+        self._loaded.callback(lib.llama_batch_free, self._batch)
         self._length = 0
-
-        setup = described | {
-            "adapter": digests.of_file(adapter) if adapter else "none",
-            "adapter scale": str(float(settings.adapter_scale) if adapter else 1.0),
-            "context": str(self.context),
-            "KV type": settings.kv_type,
-            "attention": attention,
-            "batch": str(self.max_batch),
-            "threads": str(threads),
-            "GPU layers": str(gpu_layers),
-        }
         if any(file.changed() or file.replaced() for file in self._files):
-            raise BudwoodError(f"{parts[0]} changed while it was being loaded. Try again.")
-        probe = fingerprint.probe(self, setup, digests)
-        if probe == fingerprint.INEXACT:
-            self.no_grafts_because = "a trial restore changed its logits"
-        self.fingerprint = Fingerprint(setup | {"probe": probe})
+            raise BudwoodError(f"{self._parts[0]} changed while it was being loaded. Try again.")
 
-    def _open_context(self, model: Any, settings: EngineSettings, threads: int, flash: bool) -> Any:
-        kv_bytes = self.context * self._token_bytes
-        if settings.context and kv_bytes > machine.total_memory() and not native.hardware().gpus:
+    def _open_context(self, flash: bool) -> Any:
+        settings, kv_bytes = self._settings, self.context * self._token_bytes
+        if settings.context and kv_bytes > machine.total_memory() and not self._on_gpu:
             raise InputError(
                 f"A context of {self.context:,} tokens needs {format_size(kv_bytes)}, more than "
                 "this machine's memory. Lower --context, or use --kv-type q8_0."
@@ -132,7 +182,7 @@ class LlamaEngine:
         parameters = lib.llama_context_default_params()
         parameters.n_ctx = max(self.context, self.max_batch, 256)  # the probe needs room
         parameters.n_batch = parameters.n_ubatch = self.max_batch
-        parameters.n_threads = parameters.n_threads_batch = threads
+        parameters.n_threads = parameters.n_threads_batch = self.threads
         parameters.n_seq_max = 2
         parameters.n_outputs_max = max(self.max_guess + 1, 2)
         parameters.n_outputs_max_per_seq = 0
@@ -145,8 +195,12 @@ class LlamaEngine:
         parameters.flash_attn_type = int(flash)
         native.forget_errors()
         # A unified cache makes flash attention gather its rows, which slows one plain sequence.
-        with native.switch("LLAMA_KV_ROWS_DISABLE"):
-            context = lib.llama_init_from_model(model, parameters)
+        with (
+            native.devices_lock,
+            native.switch("LLAMA_KV_ROWS_DISABLE"),
+            self._backend.offered() if self._backend else nullcontext(),
+        ):
+            context = lib.llama_init_from_model(self._model, parameters)
         if not context:
             raise BudwoodError(
                 f"The engine cannot start ({native.first_error()}). "
@@ -154,9 +208,13 @@ class LlamaEngine:
             )
         return context
 
-    def _apply(self, adapter: Any, scale: float) -> None:
+    def _apply(self, path: Path) -> None:
+        # An adapter's matrices are put in the same kind of memory as the model's.
+        with device.packing(1, from_mapped_file=False) if self._backend else nullcontext():
+            adapter = model_file.load_adapter(self._model, path)
         adapters = (lib.llama_adapter_lora_p_ctypes * 1)(adapter)
-        if lib.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(scale)):
+        scales = (ctypes.c_float * 1)(self._settings.adapter_scale)
+        if lib.llama_set_adapters_lora(self._context, adapters, 1, scales):
             raise BudwoodError(f"The engine cannot apply the adapter ({native.first_error()}).")
 
     def reset(self) -> None:
@@ -260,6 +318,8 @@ class LlamaEngine:
         self._refuse_if_stale()
         status = self._on_worker(lambda: self._run_batch(stop), stop)
         self._refuse_if_stale()
+        if self._backend:
+            self._backend.check()
         if status == _ABORTED:
             raise CancelledError("The request was cancelled.")
         if status != 0:

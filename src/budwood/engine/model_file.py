@@ -5,17 +5,34 @@ import os
 from pathlib import Path
 from typing import Any
 
-from budwood.engine import native
+from budwood.engine import machine, native
 from budwood.engine.native import lib
 from budwood.engine.settings import BYTES_PER_VALUE, KVType
 from budwood.errors import InputError
 
+_PACKED_SHARE = 0.6
 
-def load_model(path: Path, gpu_layers: int) -> Any:
+
+def pinned_parameters(gpu_layers: int) -> Any:
     parameters = lib.llama_model_default_params()
     parameters.n_gpu_layers = gpu_layers
+    return parameters
+
+
+def portable_parameters(parts: list[Path], packing_overrides: Any) -> Any:
+    parameters = pinned_parameters(0)
+    parameters.use_extra_bufts = False
+    parameters.load_mode = lib.LLAMA_LOAD_MODE_MMAP
+    # Weights that barely fit stay mapped, so that the system can page them. The bits are the same.
+    if sum(part.stat().st_size for part in parts) < _PACKED_SHARE * machine.total_memory():
+        parameters.tensor_buft_overrides = ctypes.addressof(packing_overrides)
+    return parameters
+
+
+def load_model(path: Path, parameters: Any) -> Any:
     native.forget_errors()
-    model = lib.llama_model_load_from_file(os.fsencode(path), parameters)
+    with native.devices_lock:
+        model = lib.llama_model_load_from_file(os.fsencode(path), parameters)
     if not model:
         raise InputError(
             f"{path} is damaged or not a model that the engine knows ({native.first_error()}). "

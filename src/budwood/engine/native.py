@@ -48,6 +48,8 @@ def _end_in_one_line(message: bytes) -> None:
 
 
 loading = threading.Event()
+# llama.cpp has one list of devices for the process, and ours is on it only for a moment.
+devices_lock = threading.RLock()
 _AbortCallback = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _abort_callback = _AbortCallback(_end_in_one_line)
 ctypes.CFUNCTYPE(None, _AbortCallback)(("ggml_set_abort_callback", lib.llama_cpp._lib))(
@@ -89,8 +91,9 @@ def library_files() -> list[Path]:
 
 
 def hardware() -> Hardware:
-    features = re.findall(r"(\w+) = 1\b", lib.llama_print_system_info().decode())
-    return Hardware(lib.__version__, tuple(features), tuple(_gpus()))
+    with devices_lock:
+        features = re.findall(r"(\w+) = 1\b", lib.llama_print_system_info().decode())
+        return Hardware(lib.__version__, tuple(features), tuple(_gpus()))
 
 
 def _gpus() -> list[str]:

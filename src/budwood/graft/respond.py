@@ -95,9 +95,12 @@ def _following(prompt: Prompt, parts: list[Part]) -> Prompt:
 def _logprob(logits: Logits, token: int, count: int, piece: Callable[[int], bytes]) -> Logprob:
     import numpy as np
 
-    shifted = logits.astype(np.float64) - logits.max()
+    from budwood.graft.sampling import log_probabilities
+
     # JSON has no infinity, and this is what OpenAI gives for a token that cannot come.
-    values = np.maximum(shifted - np.log(np.exp(shifted).sum()), -9999.0)
-    top = np.argpartition(-values, count)[:count]
-    likeliest = tuple((piece(int(t)), float(values[t])) for t in top[np.argsort(-values[top])])
+    values = np.maximum(log_probabilities(logits), -9999.0)
+    # Equal tokens go by number, since a partition orders them as the CPU likes.
+    top = np.flatnonzero(values >= np.partition(values, -max(count, 1))[-max(count, 1)])
+    top = top[np.argsort(-values[top], kind="stable")][:count]
+    likeliest = tuple((piece(int(t)), float(values[t])) for t in top)
     return Logprob(piece(token), float(values[token]), likeliest)

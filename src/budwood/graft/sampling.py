@@ -7,6 +7,7 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
+from budwood import kernels
 from budwood.engine.protocol import Logits
 from budwood.graft.request import Sampling
 
@@ -46,7 +47,7 @@ class Sampler:
         if temp == 0:
             return int(logits.argmax())
         with np.errstate(over="ignore"):
-            weights = np.exp((logits.astype(np.float64) - logits.max()) / temp)
+            weights = kernels.exp((logits.astype(np.float64) - logits.max()) / temp)
         least = self._settings.min_p
         if 0 < (top_k := self._settings.top_k) < len(weights):
             least = max(least, np.partition(weights, -top_k)[-top_k])
@@ -54,13 +55,23 @@ class Sampler:
             weights[weights < least] = 0
         candidates = np.arange(len(weights))
         if top_p < 1:
-            needed = top_p * weights.sum()
+            needed = top_p * _total(weights)
             if len(weights) > _LIKELY_NUCLEUS:
                 least = np.partition(weights, -_LIKELY_NUCLEUS)[-_LIKELY_NUCLEUS]
-                if weights[weights >= least].sum() >= needed:
+                if _total(weights[weights >= least]) >= needed:
                     candidates = np.flatnonzero(weights >= least)
             candidates = candidates[np.argsort(-weights[candidates], kind="stable")]
             candidates = candidates[: np.searchsorted(weights[candidates].cumsum(), needed) + 1]
         running = weights[candidates].cumsum()
         place = np.searchsorted(running, self._random.random() * running[-1], side="right")
         return int(candidates[min(int(place), len(candidates) - 1)])
+
+
+def log_probabilities(logits: Logits) -> NDArray[np.float64]:
+    shifted: NDArray[np.float64] = logits.astype(np.float64) - logits.max()
+    return shifted - kernels.log(_total(kernels.exp(shifted)))
+
+
+def _total(values: NDArray[np.float64]) -> float:
+    # In order. NumPy is free to group a plain sum as its version or the CPU likes.
+    return float(values.cumsum()[-1])

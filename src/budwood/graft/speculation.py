@@ -1,7 +1,7 @@
 """Guessing the next tokens from the text so far, and checking a guess in one batch.
 
-A batch rounds otherwise than single tokens do, so a guess follows from the request's own tokens
-alone, and never from the store or the clock.
+On a pinned engine a batch rounds otherwise than single tokens do. So a guess follows from the
+request's own tokens alone, and never from the store or the clock.
 """
 
 from collections.abc import Generator, Sequence
@@ -13,7 +13,7 @@ from budwood.engine import Engine
 from budwood.engine.protocol import Logits
 from budwood.errors import BudwoodError
 
-# Part of an answer's fingerprint: raise it with any change to the guesses.
+# Part of a pinned answer's fingerprint: raise it with any change to the guesses.
 VERSION = 1
 
 # What a batch of so many tokens costs on a CPU, in single tokens. Its kernels work in fours.

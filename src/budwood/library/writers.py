@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
-from budwood.engine.protocol import Logits
+from budwood import kernels
+from budwood.engine.protocol import Exactness, Logits
 from budwood.graft.chat import before_question
 from budwood.graft.request import (
     Answer,
@@ -44,6 +46,7 @@ class Draft:
     """The geometric mean of its tokens' probabilities. 0 where they are not known."""
     fingerprint: str | None = None
     logits_sha256: str | None = None
+    exactness: Exactness | None = None
 
 
 class Writer(Protocol):
@@ -106,18 +109,20 @@ class LocalWriter:
         return self._runner.model
 
     def identity(self) -> str:
-        return f"{self._runner.load().fingerprint.digest} think={self._think}"
+        grafter = self._runner.load()
+        identity, engine = f"{grafter.fingerprint.digest} think={self._think}", grafter.engine
+        # A portable fingerprint lacks the context, which decides what fits and where a reply ends.
+        return identity + f" context={engine.context}" * (engine.exactness == "portable")
 
     def write(self, call: Call) -> Draft:
-        import numpy as np
+        from budwood.graft.sampling import log_probabilities
 
-        log_probabilities = []
+        chosen = []
 
         def watch(logits: Logits, token: int) -> None:
             self._first_token_at = self._first_token_at or time.perf_counter()
             self._digest.update(logits.astype("<f4", copy=False).data)
-            shifted = logits - logits.max()
-            log_probabilities.append(float(shifted[token] - np.log(np.exp(shifted).sum())))
+            chosen.append(float(log_probabilities(logits)[token]))
 
         if not self._runner.loaded:
             started = time.perf_counter()
@@ -126,7 +131,7 @@ class LocalWriter:
         prompt, sampling = self.prepare(call)
         answer = self._runner.answer(prompt, sampling, fresh=self._fresh, on_token=watch)
         self._answers.append(answer)
-        confidence = float(np.exp(np.mean(log_probabilities)))
+        confidence = float(kernels.exp(math.fsum(chosen) / max(len(chosen), 1)))
         return Draft(
             prompt.reply_start + answer.text,
             answer.finish_reason == "length",
@@ -134,6 +139,7 @@ class LocalWriter:
             confidence,
             answer.fingerprint,
             answer.logits_sha256,
+            answer.exactness,
         )
 
     def prepare(self, call: Call) -> tuple[Prompt, Sampling]:

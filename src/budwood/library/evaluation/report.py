@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from budwood.engine.protocol import Exactness
+
 GROUPS = ("recurring", "new-number", "reworded", "unrelated")
 UNSEEN = "all unseen"
 _Z_95 = 1.959964
@@ -31,6 +33,7 @@ class Scored:
     logits_sha256: str | None = None
     task: int = 0
     """Its place among the tasks, from 0."""
+    exactness: Exactness | None = None
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ def evaluate(
                 key = ["scored", _RULES, identity, label, asdict(effort), asdict(task), arm]
                 key.append(None if arm in WITHOUT_LIBRARY else state)
                 if resume and (saved := catalog.recollect(key)):
+                    # Results from before there were portable engines do not say.
+                    saved.setdefault("exactness", "pinned" if saved.get("fingerprint") else None)
                     results.append(Scored(**saved | {"group": group, "task": done}))
                 elif scored := _score(task, arm, group, setting, writer, meter):
                     catalog.remember(key, asdict(scored))
@@ -135,6 +137,7 @@ def _score(
         program=result.program,
         fingerprint=writer.drafts[0].fingerprint if writer.drafts else None,
         logits_sha256=writer.logits_sha256(),
+        exactness=writer.drafts[0].exactness if writer.drafts else None,
     )
 
 

@@ -1,0 +1,9 @@
+// From an operation in ggml's graph to one of ours.
+#pragma once
+
+#include "ggml.h"
+
+// Whether the tensor is data, or another's data seen anew, with nothing to compute.
+bool is_view(const struct tensor *tensor);
+// False if we have no kernel for it.
+bool translate(const struct tensor *tensor, struct node *node);
