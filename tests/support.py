@@ -6,8 +6,13 @@ import random
 import subprocess
 import sys
 
+import pytest
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _WORDS = ["apple", "bud", "the", "graft", "in", "pear", "root", "scion", "stock", "wax", "7", "é"]
+
+
+on_a_cpu = pytest.mark.skipif("config.getoption('--gpu')", reason="A GPU is never portable.")
 
 
 def prose(seed, characters=1200):

@@ -197,15 +197,20 @@ class Budwood:
         """Load the model now, and return the parts of its fingerprint."""
         return dict(self._runner.load().fingerprint.parts)
 
-    def close(self) -> None:
-        self._runner.close()
-        self._close_files()
+    def close(self, *, finish_pins: bool = True) -> None:
+        """Free the model, after warming those of its pins that an upgrade has outdated."""
+        try:
+            if finish_pins:
+                self._runner.finish_pins()
+        finally:
+            self._runner.close()
+            self._close_files()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.close(finish_pins=error_type is None)
 
     def _close_files(self) -> None:
         for catalog in self._catalogs.values():

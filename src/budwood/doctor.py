@@ -1,13 +1,16 @@
 """Looking over an installation, with the command that mends each fault."""
 
+import contextlib
+import shlex
 import tempfile
 from dataclasses import dataclass
 from typing import Literal
 
-from budwood import engine, models, sandbox
-from budwood.engine import machine
+from budwood import engine, kernels, models, sandbox
+from budwood.engine import EngineSettings, machine
 from budwood.errors import BudwoodError
-from budwood.paths import models_folder
+from budwood.models.names import looks_like_path
+from budwood.paths import digests_folder, models_folder
 from budwood.sizes import format_size
 from budwood.store import Upkeep
 from budwood.store.database import require_recent_sqlite
@@ -24,8 +27,11 @@ class Finding:
     fix: str | None = None
 
 
-def examine(store: Upkeep) -> list[Finding]:
-    return [*_engine(), _sandbox(), _store(store), _models()]
+def examine(store: Upkeep, model: str, settings: EngineSettings) -> list[Finding]:
+    findings = [*_engine(), _kernels()]
+    can_load = all(finding.status != "fault" for finding in findings)
+    findings += [_sandbox(), _store(store), _models()]
+    return [*findings, _model(model, settings)] if can_load else findings
 
 
 def _engine() -> list[Finding]:
@@ -51,6 +57,19 @@ def _engine() -> list[Finding]:
         detail = f"the engine was built with {', '.join(lacking)}, which this CPU lacks"
         instructions = Finding("instructions", "fault", detail, hardware.rebuild_command("NATIVE"))
     return [Finding("engine", "ok", f"llama-cpp-python {hardware.version}"), device, instructions]
+
+
+def _kernels() -> Finding:
+    try:
+        usable = kernels.available()
+    except BudwoodError as error:
+        return Finding("kernels", "fault", str(error), "pip install --force-reinstall .")
+    try:
+        in_use = kernels.instruction_set()
+    except BudwoodError as error:
+        return Finding("kernels", "fault", str(error), "unset BUDWOOD_KERNELS")
+    detail = f"{in_use}, arithmetic {kernels.ARITHMETIC}; this CPU can run {', '.join(usable)}"
+    return Finding("kernels", "ok", detail)
 
 
 def _sandbox() -> Finding:
@@ -86,3 +105,23 @@ def _models() -> Finding:
         detail = f"{folder} cannot be used ({error})"
         return Finding("models", "fault", detail, "export BUDWOOD_MODELS=ANOTHER_FOLDER")
     return Finding("models", "ok", f"{count} present; new ones go to {folder}")
+
+
+def _model(name: str, settings: EngineSettings) -> Finding:
+    """Only its graph tells whether a model is portable, so it is loaded, but never fetched."""
+    pull = f"budwood pull {shlex.quote(name)}"
+    try:
+        if not (models.is_at_hand(name) or looks_like_path(name)):
+            status: Literal["ok", "warning"] = "ok" if name == models.DEFAULT_MODEL else "warning"
+            return Finding("model", status, f"{name} is not here yet; `{pull}` fetches it")
+        files = models.gguf_parts(models.resolve(name))
+        with contextlib.closing(engine.load_engine(files, settings, digests_folder())) as loaded:
+            because = loaded.pinned_because
+            if loaded.no_grafts_because:
+                detail = f"{name} runs without grafts, as {loaded.no_grafts_because}"
+                return Finding("model", "warning", detail)
+            if loaded.exactness == "portable":
+                return Finding("model", "ok", f"{name} is portable: any CPU gives the same bits")
+            return Finding("model", "ok", f"{name} is pinned to this setup: {because}")
+    except (OSError, BudwoodError) as error:
+        return Finding("model", "fault", str(error))

@@ -7,6 +7,7 @@ import pytest
 from budwood import InputError
 from budwood.audit import sealed
 from budwood.audit.divergence import diverge
+from budwood.audit.registration import read_registration
 from budwood.audit.trial import Trial
 from budwood.engine.llama import LlamaEngine
 from tests.families import FAMILIES, WINDOW
@@ -113,7 +114,7 @@ def test_a_replay_tells_three_outcomes_apart(start, registration, tmp_path):
     audit = start("unused", threads=2, home=tmp_path / "elsewhere").audit()
     equal = audit.replay(registration)
     assert (equal.verdict, equal.equal) == ("equal", 4)
-    other = audit.replay(registration, kv_type="f32")
+    other = audit.replay(registration, kv_type="q8_0")
     assert other == replace(
         equal, verdict="not comparable", equal=None, changes=["KV type was f16"]
     )
@@ -128,6 +129,39 @@ def test_a_replay_tells_three_outcomes_apart(start, registration, tmp_path):
     rewrite(registration, expected=[expected[0], "0" * 64, *expected[2:]])
     differs = audit.replay(registration)
     assert (differs.verdict, differs.faults) == ("differs", ["sample 2 has other logits"])
+
+
+def test_a_portable_registration_replays_anywhere(budwood, registration, monkeypatch):
+    assert json.loads(registration.read_text())["settings"]["threads"] is None
+    monkeypatch.setenv("BUDWOOD_KERNELS", "scalar")
+    replayed = budwood.audit().replay(registration, threads=2, context=3000, speculate=False)
+    assert (replayed.verdict, replayed.equal) == ("equal", 4)
+
+
+def test_a_context_that_cuts_a_sample_short_is_no_broken_promise(budwood, registration):
+    samples = read_registration(registration).samples
+    longest = max(len(budwood._runner.tokenize(sample.prompt).tokens) for sample in samples)
+    for context in (longest - 1, longest):
+        replayed = budwood.audit().replay(registration, context=context)
+        assert (replayed.verdict, replayed.changes) == ("not comparable", ["context was 4096"])
+
+
+@pytest.mark.parametrize(("kv_type", "attention"), [("f16", "plain"), ("q8_0", "flash")])
+def test_a_registration_from_when_auto_was_pinned_replays(start, tmp_path, kv_type, attention):
+    audit, path = start(kv_type=kv_type, attention=attention).audit(), tmp_path / "old.json"
+    audit.register(path, 2)
+    settings = json.loads(path.read_text())["settings"]
+    assert (settings["threads"], settings["context"]) == (1, 4096)
+    rewrite(path, settings=settings | {"attention": "auto"})
+    replayed = audit.replay(path)
+    assert (replayed.verdict, replayed.equal) == ("equal", 2)
+    assert audit.replay(path, threads=2).changes == ["threads was 1"]
+    assert audit.replay(path, attention="auto").verdict == "not comparable"
+
+
+def test_the_study_of_positions_names_the_engine_that_it_ran_on(start):
+    pinned = start(attention="plain").run("Hi", max_tokens=1)
+    assert start().audit().positions(1).fingerprint == pinned.fingerprint
 
 
 def test_a_registration_is_never_overwritten_or_altered_unseen(budwood, registration):

@@ -24,9 +24,10 @@ def test_register_and_replay(cli, tmp_path, monkeypatch):
     digest = cli("audit", "register", "--samples=2", "--threads=1").out.strip()
     replayed = cli("audit", "replay", "--json").json
     assert (replayed["verdict"], replayed["sha256"]) == ("equal", digest)
-    other = cli("audit", "replay", "--context=2000")
+    assert cli("audit", "replay", "--threads=2", "--context=2000").out == "equal: 2 of 2 equal\n"
+    other = cli("audit", "replay", "--kv-type=q8_0")
     assert (other.status, other.out) == (2, "not comparable\n")
-    assert "context was 4096" in other.err
+    assert "KV type was f16" in other.err
 
 
 def test_four_commands_add_to_one_chain(cli, tmp_path):

@@ -149,6 +149,69 @@ def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home, monk
     wheel = [(step["route"], step["correct"]) for step in shown["wheel"].values()]
     assert wheel == [("solved", False), ("recalled", True), ("method", True), ("grafted", False)]
     assert not home.exists()
+    scalar, grafted = (shown["portable"][name] for name in ("scalar", "grafted"))
+    assert scalar["logits_sha256"] == grafted["logits_sha256"]
+    assert scalar["usage"]["grafted_tokens"] == 0 < grafted["usage"]["grafted_tokens"]
+
+
+@pytest.mark.parametrize("fault", [{"logits_sha256": "other"}, {"usage": {"grafted_tokens": 0}}])
+def test_the_demo_fails_if_vector_code_differs_or_misses(cli, monkeypatch, fault):
+    def answer(self, *arguments, BUDWOOD_KERNELS=None):  # noqa: N803
+        cold = BUDWOOD_KERNELS == "scalar" or "--fresh" in arguments
+        good = {"text": "", "exactness": "portable", "logits_sha256": "same", "miss": None}
+        good |= {"usage": {"grafted_tokens": 0 if cold else 9}, "timings": {"first_token_s": 1}}
+        return good | (fault if BUDWOOD_KERNELS and not cold else {})
+
+    monkeypatch.setattr("budwood.cli.demo.Tour.budwood", answer)
+    for step in ("_wheel", "_documents"):
+        monkeypatch.setattr(f"budwood.cli.demo.{step}", lambda _: {})
+    failed = cli("demo")
+    assert (failed.status, "from scalar code" in failed.err) == (1, True)
+
+
+def test_an_answer_says_how_far_its_bits_hold(cli, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("The key hangs by the door.")
+    (tasks := tmp_path / "tasks.json").write_text('[{"problem": "2 plus 3?", "answer": 5}]')
+    cli("add", notes)
+    short = ("--threads=1", "--max-tokens=1", "--json", "--receipts", tmp_path / "receipts")
+    for flags, exactness in (((), "portable"), (("--attention=plain",), "pinned")):
+        for words in (("run", "Hi"), ("ask", "Key by the door?"), ("solve", "1?", "--samples=1")):
+            assert cli(*words, *short, *flags).json["exactness"] == exactness
+        evaluation = cli("eval", tasks, "--arms=program", *short, *flags).json
+        assert evaluation["results"][0]["exactness"] == exactness
+    assert json.loads(cli("ask", "Zebras?", *short).out)["exactness"] is None
+    receipts = map(json.loads, (tmp_path / "receipts").read_text().splitlines())
+    assert [one["exactness"] for one in receipts] == [*["portable"] * 4, *["pinned"] * 4, None]
+
+
+def checks_of(result):
+    return {check["name"]: check for check in json.loads(result.out)["checks"]}
+
+
+def test_doctor_names_the_kernels_and_refuses_those_that_this_cpu_lacks(cli, monkeypatch):
+    monkeypatch.setenv("BUDWOOD_KERNELS", "scalar")
+    detail = checks_of(cli("doctor", "--json"))["kernels"]["detail"]
+    assert detail.startswith(f"scalar, arithmetic {kernels.ARITHMETIC};")
+    lacking = min({"avx2", "neon"} - set(kernels.available()))
+    monkeypatch.setenv("BUDWOOD_KERNELS", lacking)
+    refused = cli("doctor", "--json")
+    found = checks_of(refused)["kernels"]
+    assert (refused.status, found["status"], found["fix"]) == (1, "fault", "unset BUDWOOD_KERNELS")
+    assert lacking in found["detail"]
+
+
+def test_doctor_says_what_pins_a_model_and_fetches_none(cli, start, tmp_path, monkeypatch):
+    def model(*flags):
+        return checks_of(cli("doctor", "--json", "--threads=1", *flags))["model"]
+
+    assert "is portable" in model()["detail"]
+    hybrid = write_model(tmp_path / "hybrid.gguf", architecture="lfm2")
+    because = start(hybrid)._runner.load().engine.pinned_because
+    assert model("-m", hybrid)["detail"].endswith(f"is pinned to this setup: {because}")
+    assert "is pinned" in model("--attention=plain")["detail"]
+    assert model("-m", tmp_path / "missing.gguf")["status"] == "fault"
+    monkeypatch.setattr("budwood.models.hub.pull.pull", lambda *_: pytest.fail("It fetched."))
+    assert "budwood pull some/model" in model("-m", "some/model")["detail"]
 
 
 def test_rewarm_takes_an_option_that_equals_the_default(cli):

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from budwood import Message
+from budwood import BudwoodError, Message
 from budwood.cluster.routing import Router
 from budwood.graft.request import Prompt
 from tests.server.support import cached, digest, server_process, until
 from tests.sharing.support import blocks_of, free_ports
-from tests.support import SMOL, command, in_new_process, prose
+from tests.support import SMOL, command, hit, in_new_process, miss, prose
 
 
 def done(*arguments):
@@ -68,6 +68,7 @@ def test_replicas_agree_and_graft_each_others_blocks(on_cluster, kill_a_worker, 
     with server_process(tiny, *on_cluster, "--replicas=2") as (process, api):
         first, other = (api.equal_to_fresh(system=prose(seed)) for seed in (1, 2))
         assert {first.budwood["replica"], other.budwood["replica"]} == {0, 1}
+        assert first.budwood["exactness"] == "portable"
         for _ in range(3):
             again = api.chat("How?", system=prose(1))
             assert (again.budwood["replica"], cached(again) > 1000) == (
@@ -111,3 +112,21 @@ def test_what_is_missing_is_named(tiny, tmp_path):
     flags = ["add", book, "--warm", "-m", tiny, "--ray", f"127.0.0.1:{free_ports(1)[0]}"]
     assert b"Give --remote" in in_new_process(*flags).stderr
     assert b"no Ray cluster" in in_new_process(*flags, "--remote", tmp_path / "remote").stderr
+
+
+def test_a_worker_with_other_threads_and_context_agrees_only_where_portable(start, tmp_path):
+    pytest.importorskip("ray")
+    from budwood.cluster.connection import Recipe
+
+    def elsewhere(front):
+        recipe = Recipe.of(front._runner, front.remote)
+        assert recipe.resources == {"num_cpus": 1, "num_gpus": 0}
+        return replace(recipe, settings=replace(recipe.settings, threads=2, context=2000)).open()
+
+    with start(remote=tmp_path / "remote") as front:
+        first = miss(front, system=prose(1))
+    with elsewhere(front) as worker:
+        assert hit(worker, system=prose(1)).logits_sha256 == first.logits_sha256
+    pinned = start(remote=tmp_path / "remote", attention="plain")
+    with pytest.raises(BudwoodError, match="threads was 2"), elsewhere(pinned):
+        pass

@@ -10,7 +10,7 @@ import time
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from budwood import Budwood, BudwoodError, InputError, Message
+from budwood import Budwood, BudwoodError, InputError, Message, kernels
 from budwood.engine import native
 from budwood.engine.llama import LlamaEngine
 from budwood.graft import schedule
@@ -20,6 +20,7 @@ from tests.support import (
     block_files,
     hit,
     miss,
+    on_a_cpu,
     prose,
     run_in_new_process,
 )
@@ -28,13 +29,23 @@ from tests.tiny import CHATML, write_model
 A, B = {"texts": [prose(1)]}, {"texts": [prose(2)]}
 
 
-def test_a_b_a_a_restart_a(budwood, tiny, tmp_path):
+@pytest.fixture(params=["auto", "plain"], ids=["portable", "pinned"])
+def attention(request):
+    return request.param
+
+
+@pytest.fixture
+def budwood(start, attention):
+    return start(attention=attention)
+
+
+def test_a_b_a_a_restart_a(budwood, tiny, tmp_path, attention):
     first = miss(budwood, **A)
     miss(budwood, **B)
     for again in (hit(budwood, **A), hit(budwood, **A)):
         assert (again.logits_sha256, again.miss) == (first.logits_sha256, None)
     (tmp_path / "a.txt").write_text(prose(1))
-    restarted = run_in_new_process(tiny, "-f", tmp_path / "a.txt", "Why?")
+    restarted = run_in_new_process(tiny, "-f", tmp_path / "a.txt", "Why?", "--attention", attention)
     assert restarted["logits_sha256"] == first.logits_sha256
     assert restarted["usage"]["grafted_tokens"] == again.usage.grafted_tokens
 
@@ -42,7 +53,15 @@ def test_a_b_a_a_restart_a(budwood, tiny, tmp_path):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize(
     ("attention", "kv_type"),
-    [("plain", "f16"), ("plain", "f32"), ("flash", "f16"), ("flash", "q8_0"), ("flash", "q4_0")],
+    [
+        ("auto", "f16"),
+        ("auto", "q8_0"),
+        ("plain", "f16"),
+        ("plain", "f32"),
+        ("flash", "f16"),
+        ("flash", "q8_0"),
+        ("flash", "q4_0"),
+    ],
 )
 def test_a_new_question_grafts_the_file(start, attention, kv_type, threads):
     options = {"attention": attention, "kv_type": kv_type, "threads": threads}
@@ -65,7 +84,7 @@ def test_a_real_model_grafts_in_a_new_process(start, tmp_path):
 
 @pytest.mark.parametrize("past_the_cut", [-1, 0, 1, 2])
 def test_a_stored_prefix_around_a_cut(budwood, past_the_cut):
-    largest = int(budwood.load()["batch"])
+    largest = budwood._runner.load().engine.max_batch
     text = "abcdefg" * 200
     miss(budwood, text[: 2 * largest + past_the_cut], raw=True)
     answer = hit(budwood, text, raw=True)
@@ -117,10 +136,38 @@ def test_a_copy_of_the_model_under_another_name_hits(start, tiny, tmp_path):
         ({"context": 2048}, "context was 4096"),
     ],
 )
-def test_another_setting_misses_with_the_reason(start, change, reason):
+def test_another_setting_of_a_pinned_engine_misses_with_the_reason(start, change, reason):
     miss(start(attention="plain"), **A)
     answer = miss(start(**{"attention": "plain"} | change), **A)
     assert answer.miss == f"other configuration: {reason}"
+
+
+@on_a_cpu
+@pytest.mark.parametrize(
+    "change", [{"threads": 3}, {"context": 2048}, {"speculate": False}], ids=str
+)
+def test_another_setting_of_a_portable_engine_hits_with_the_same_bits(start, change):
+    first, second = miss(start(), **A), hit(start(**change), **A)
+    assert (first.exactness, second.miss) == ("portable", None)
+    assert (second.logits_sha256, second.fingerprint) == (first.logits_sha256, first.fingerprint)
+
+
+@on_a_cpu
+def test_a_block_from_scalar_code_hits_on_each_instruction_set(start, monkeypatch):
+    monkeypatch.setenv("BUDWOOD_KERNELS", "scalar")
+    first = miss(start(), **A)
+    for name in kernels.available():
+        monkeypatch.setenv("BUDWOOD_KERNELS", name)
+        budwood = start(threads=2)
+        assert hit(budwood, **A).logits_sha256 == first.logits_sha256
+        assert budwood._runner.load().engine.instruction_set == name
+
+
+@on_a_cpu
+def test_a_portable_engine_misses_with_another_kv_type_or_attention(start):
+    miss(start(), **A)
+    assert miss(start(kv_type="q8_0"), **A).miss == "other configuration: KV type was f16"
+    assert miss(start(attention="plain"), **A).miss.startswith("other configuration")
 
 
 def test_other_rotary_scaling_misses(start, tmp_path):
@@ -130,8 +177,10 @@ def test_other_rotary_scaling_misses(start, tmp_path):
     assert answer.miss == "other configuration: model differs"
 
 
-def test_another_engine_build_switch_or_schedule_misses(start, tmp_path, monkeypatch):
-    miss(start(), **A)
+def test_another_build_or_switch_misses_only_if_pinned_and_another_schedule_always(
+    start, attention, tmp_path, monkeypatch
+):
+    first = miss(start(attention=attention), **A)
     (tmp_path / "libggml-other.so").write_bytes(b"another build")
     libraries = [*native.library_files(), tmp_path / "libggml-other.so"]
     assert any("llama" in path.name for path in libraries)
@@ -142,7 +191,11 @@ def test_another_engine_build_switch_or_schedule_misses(start, tmp_path, monkeyp
     ):
         with monkeypatch.context() as patch:
             change(patch)
-            assert miss(start(), **A).miss == f"other configuration: {reason}"
+            changed = start(attention=attention)
+            if first.exactness == "pinned" or reason.startswith("schedule"):
+                assert miss(changed, **A).miss == f"other configuration: {reason}"
+            else:
+                assert hit(changed, **A).logits_sha256 == first.logits_sha256
 
 
 def test_another_hash_seed_hits(tiny):
@@ -229,14 +282,14 @@ def test_fresh_leaves_the_home_alone(budwood, home):
     assert not home.exists()
 
 
-def test_an_interrupted_read_resumes(start):
+def test_an_interrupted_read_resumes(start, attention):
     def interrupt(progress):
-        if progress.done > 500:
+        if progress.done > 600:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        start(on_progress=interrupt).run("Why?", **A)
-    assert 500 < hit(start(), **A).usage.grafted_tokens < 1100
+        start(on_progress=interrupt, attention=attention).run("Why?", **A)
+    assert 500 < hit(start(attention=attention), **A).usage.grafted_tokens < 1100
 
 
 def test_a_stream_that_lost_the_model_fails_rather_than_go_on_wrongly(budwood):
@@ -276,7 +329,7 @@ _STEPS = st.one_of(
 )
 
 
-@pytest.mark.parametrize("attention", ["plain", "flash"])
+@pytest.mark.parametrize("attention", ["auto", "plain", "flash"])
 def test_any_sequence_of_requests_evictions_and_restarts(tiny, start, attention):
     reference = start(attention=attention)
     grafted = []

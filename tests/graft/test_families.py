@@ -17,7 +17,9 @@ def model(request, tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("family") / "m.gguf", architecture=request.param)
 
 
-@pytest.mark.parametrize("settings", [{}, {"attention": "flash"}, {"kv_type": "q8_0"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"attention": "plain"}, {"attention": "flash"}, {"kv_type": "q8_0"}], ids=str
+)
 def test_far_past_the_window_only_the_suffix_is_computed(start, model, settings, caplog):
     miss(start(model, **settings), **LONG)
     restarted = start(model, **settings)

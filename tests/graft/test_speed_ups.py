@@ -36,8 +36,9 @@ def calls(monkeypatch):
     return watch
 
 
+@pytest.mark.parametrize("attention", ["auto", "plain"])
 def test_guesses_are_checked_in_batches_and_warm_still_equals_fresh(
-    start, model, calls, monkeypatch
+    start, model, calls, monkeypatch, attention
 ):
     def logits_of(budwood):
         steps, prompt = [], Prompt((Message("user", "Why?", (text,)),))
@@ -46,20 +47,26 @@ def test_guesses_are_checked_in_batches_and_warm_still_equals_fresh(
         )
         return np.stack(steps)
 
-    text, guessing, plain = prose(1, 300), start(model), start(model, speculate=False)
+    text = prose(1, 300)
+    guessing, plain = (start(model, attention=attention, speculate=on) for on in (True, False))
     engine = guessing._runner.load().engine
     reply = engine.vocabulary.encode(f"{text[:60]}!{text[100:160]}?{text[:30]}", special=False)
     monkeypatch.setattr(Sampler, "_draw", lambda self, _: reply[self._chosen.total()])
     batches = calls("predict_each")
     guessed = logits_of(guessing)
     assert (len(batches) < len(reply) / 2) == (engine.max_guess > 0)
-    # Speculation promises no equal bits. This shows that each row is the right token's.
-    assert np.allclose(guessed, logits_of(plain), atol=0.05)
+    if engine.exactness == "portable":
+        assert guessed.tobytes() == logits_of(plain).tobytes()
+    else:
+        # A pinned engine promises no equal bits. This shows that each row is the right token's.
+        assert np.allclose(guessed, logits_of(plain), atol=0.05)
     one, other = (
         hit(budwood, texts=[text], max_tokens=len(reply)) for budwood in (guessing, plain)
     )
     assert (one.miss, other.miss) == (None, None), "they share their blocks"
-    assert (one.fingerprint != other.fingerprint) == (engine.max_guess > 0)
+    may_differ = engine.exactness == "pinned" and engine.max_guess > 0
+    assert (one.fingerprint != other.fingerprint) == may_differ
+    assert may_differ or one.logits_sha256 == other.logits_sha256
 
 
 def test_guesses_never_pass_the_end_of_the_context(start, monkeypatch):

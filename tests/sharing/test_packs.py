@@ -118,19 +118,13 @@ def test_a_backup_keeps_tenants_and_corrections(here, there, pack, tmp_path):
 
 @pytest.mark.parametrize("verify", [False, True])
 def test_under_another_configuration_the_text_comes_in(start, here, pack, tmp_path, verify):
-    other = start(home=tmp_path / "other", kv_type="f32")
+    other = start(home=tmp_path / "other", kv_type="q8_0")
     moved = other.sharing().import_(pack, verify=verify)
     assert ("KV type was f16" in moved.notes[0], moved.ok) == (True, not verify)
     assert other.loaded == verify
     assert (moved.blocks == 0, knowledge_of(other)) == (verify, knowledge_of(here))
     miss(other, system=SYSTEM)
     hit(other, system=SYSTEM)
-
-
-def test_blocks_of_another_build_stay_out(there, pack, start, tmp_path, monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: "other")
-    moved = there.sharing().import_(pack)
-    assert (moved.entries, moved.blocks, "system" in moved.notes[0]) == (3, 0, True)
 
 
 @pytest.mark.parametrize("which", [0, -1])

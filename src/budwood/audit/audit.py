@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from budwood import models
 from budwood.audit.reports import ExactReport, PositionsReport, Registered, ReplayReport
-from budwood.engine import EngineSettings
+from budwood.engine import EngineSettings, hardware
 from budwood.errors import InputError
 from budwood.graft.runner import Runner
 from budwood.models.names import looks_like_path
 from budwood.paths import as_path, digests_folder
 from budwood.progress import OnProgress
+from budwood.store import BlockStore, Home
 
 if TYPE_CHECKING:
     from budwood.audit.trial import Trial
@@ -40,15 +41,18 @@ class Audit:
     def positions(
         self, samples: int = DEFAULT_POSITION_SAMPLES, *, seed: int = 0
     ) -> PositionsReport:
-        """Compare a block at its own position with moved, stitched and uncut ones."""
+        """Compare a block at its own position with moved, stitched and uncut ones, as pinned."""
         from budwood.audit.positions import study_positions
         from budwood.engine.inexact import InexactEngine
+        from budwood.graft.grafter import Grafter
 
-        runner = self._runner
-        fingerprint = runner.load().fingerprint.digest
+        # Only llama.cpp's own kernels can turn stored keys.
+        runner, settings = self._runner, _pinned(self._runner.settings)
         runner.close()
         parts = models.gguf_parts(models.resolve(runner.model, self._on_progress))
-        with contextlib.closing(InexactEngine(parts, runner.settings, digests_folder())) as engine:
+        with contextlib.closing(InexactEngine(parts, settings, digests_folder())) as engine:
+            unused = BlockStore(Home(self._home))
+            fingerprint = Grafter(engine, unused, speculate=settings.speculate).fingerprint.digest
             rows = study_positions(engine, samples, seed, self._on_progress)
         return PositionsReport(runner.model, fingerprint, rows)
 
@@ -79,7 +83,11 @@ class Audit:
         name = os.fspath(model or registration.model)
         if not model and looks_like_path(name) and not models.is_at_hand(name):
             raise InputError(f"The registered model, {name}, is not here. Name it with -m.")
-        with self._trial(name, replace(registration.settings, **settings)) as trial:
+        chosen = replace(registration.settings, **settings)
+        # A pinned registration may date from when `auto` never meant the portable kernels.
+        if "attention" in registration.configuration and "attention" not in settings:
+            chosen = _pinned(chosen)
+        with self._trial(name, chosen) as trial:
             return replay(trial, registration, anyway=anyway)
 
     def _trial(self, model: str, settings: EngineSettings) -> "contextlib.closing[Trial]":
@@ -87,3 +95,11 @@ class Audit:
 
         self._runner.close()  # so that the model is in memory once
         return contextlib.closing(Trial(model, settings, self._home, self._on_progress))
+
+
+def _pinned(settings: EngineSettings) -> EngineSettings:
+    """With the kernel of llama.cpp's that `auto` means for an engine that is not portable."""
+    if settings.attention != "auto":
+        return settings
+    flash = settings.quantised_kv or hardware().gpus
+    return replace(settings, attention="flash" if flash else "plain")

@@ -66,7 +66,7 @@ class Receipts:
         """For what `run`, `solve` or `ask` returned. A task with a known result is scored."""
         fields = {"command": "run", "options": self._options(options or {})} | {
             name: getattr(answer, name)
-            for name in ("fingerprint", "prompt_sha256", "logits_sha256", "seed")
+            for name in ("fingerprint", "exactness", "prompt_sha256", "logits_sha256", "seed")
         }
         fields["usage"], score, program = asdict(answer.usage), None, None
         if isinstance(answer, Solution):
@@ -95,7 +95,7 @@ class Receipts:
             task = held_out(tasks[result.task])
             score = self._score(task, result.answer, result.correct)
             usage = Usage(result.prompt_tokens, result.grafted_tokens, result.completion_tokens)
-            named = ("arm", "group", "route", "status", "fingerprint", "logits_sha256")
+            named = ("arm", "group", "route", "status", "fingerprint", "exactness", "logits_sha256")
             records.append(
                 self._fields(task, result.answer or result.program or "", result.program, score)
                 | {"command": "eval", "options": dict(options or {}), "usage": asdict(usage)}

@@ -1,5 +1,6 @@
 """Saying beforehand what the logits will be, and checking that later."""
 
+import contextlib
 import datetime
 import itertools
 from dataclasses import asdict, dataclass
@@ -13,6 +14,7 @@ from budwood.audit.trial import Trial
 from budwood.engine import EngineSettings, Fingerprint
 from budwood.errors import InputError
 from budwood.files import write_atomically
+from budwood.graft.request import PromptTooLongError
 from budwood.graft.runner import from_anywhere
 
 KIND = "registration"
@@ -46,9 +48,11 @@ def register(trial: Trial, path: Path, count: int, seed: int) -> Registered:
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{path} exists, or its folder does not. Give a new file's name.")
     samples, runner = trial.samples(count, seed), trial.runner
-    fingerprint = runner.load().fingerprint
-    # What this machine chose is spelled out, so that another does not choose otherwise.
-    chosen = {name: int(fingerprint.parts[name]) for name in ("threads", "context")}
+    grafter = runner.load()
+    engine, fingerprint = grafter.engine, grafter.fingerprint
+    # What this machine chose is spelled out where it matters, so that another chooses the same.
+    threads = engine.threads if engine.exactness == "pinned" else None
+    chosen = {"threads": threads, "context": engine.context}
     digest, line = sealed.seal(
         KIND,
         {
@@ -85,6 +89,7 @@ def read_registration(path: Path) -> Registration:
 def replay(trial: Trial, registration: Registration, *, anyway: bool) -> ReplayReport:
     now, count = trial.runner.load().fingerprint, len(registration.samples)
     changes, equal, faults = now.changes_since(Fingerprint(registration.configuration)), None, []
+    changes = changes or _lack_of_room(trial, registration)
     if anyway or not changes:
         grafted, control = trial.graft(registration.samples)
         faults = faults_among(registration.expected, grafted)
@@ -100,3 +105,19 @@ def replay(trial: Trial, registration: Registration, *, anyway: bool) -> ReplayR
         changes,
         faults,
     )
+
+
+def _lack_of_room(trial: Trial, registration: Registration) -> list[str]:
+    """A portable fingerprint has no context, yet a full one ends a reply, and so its digest."""
+    grafter, registered = trial.runner.load(), registration.settings.context
+    if registered is None or registered == grafter.engine.context:
+        return []
+    with contextlib.suppress(PromptTooLongError):
+        # The last token is never fed back.
+        needed = max(
+            len(grafter.tokenize(sample.prompt).tokens) + sample.sampling.max_tokens - 1
+            for sample in registration.samples
+        )
+        if needed <= min(registered, grafter.engine.context):
+            return []
+    return [f"context was {registered}"]

@@ -12,7 +12,7 @@ from typing import Any
 
 from typer import Exit
 
-from budwood import BudwoodError, sandbox
+from budwood import BudwoodError, kernels, sandbox
 from budwood.cli.options import Json, ModelFlags, with_groups
 from budwood.cli.output import note, print_json
 from budwood.library.answers import same_answer
@@ -23,6 +23,12 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _DOCUMENT = Path(__file__).with_name("orchard-handbook.md")
 _FIRST_QUESTION = "At what temperature is budwood kept in the cold store?"
 _SECOND_QUESTION = "Where does the key to the cold store hang?"
+# Scalar code is some ten times slower, so this is short.
+_NOTICE = (
+    "Budwood is cut in the cool of the morning, from shoots of this year's growth. The leaves are "
+    "taken off at once, and the sticks are wrapped in damp cloth. They keep for three days in the "
+    "cold store, which is the green shed behind the pear trees."
+)
 _PROBLEM = (
     "A nursery grafts {} trees on each of {} days. {}% of the grafts fail, "
     "and {} more trees are lost to frost. How many trees are left?"
@@ -49,13 +55,14 @@ class Tour:
         if not self.quiet:
             print(text, flush=True)
 
-    def budwood(self, *arguments: str) -> dict[str, Any]:
+    def budwood(self, *arguments: str, **variables: str) -> dict[str, Any]:
         """The last line of its JSON."""
-        self.say(f"   $ budwood {shlex.join(arguments)}")
+        settings = "".join(f"{name}={value} " for name, value in variables.items())
+        self.say(f"   $ {settings}budwood {shlex.join(arguments)}")
         done = subprocess.run(
             [sys.executable, "-m", "budwood", *arguments, *self.model_flags, "--json"],
             cwd=self.folder,
-            env=os.environ | {"BUDWOOD_HOME": str(self.folder / "home")},
+            env=os.environ | {"BUDWOOD_HOME": str(self.folder / "home")} | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
         )
@@ -82,12 +89,19 @@ def demo(model: ModelFlags, json: Json = False) -> None:
     with tempfile.TemporaryDirectory(prefix="budwood-demo-") as folder:
         tour = Tour(Path(folder), flags, quiet=json)
         result = _graft(tour) | {"wheel": _wheel(tour), "documents": _documents(tour)}
+        result["portable"] = across = _portable(tour, result["cold"]["exactness"])
     if json:
         print_json(result)
     if not result["equal"]:
         raise BudwoodError("The graft changed the logits. Please report it, with `budwood doctor`.")
     if not result["grafted"]["usage"]["grafted_tokens"]:
         raise BudwoodError("Nothing was grafted, for the reason above. Try another model.")
+    if across and not (across["equal"] and across["crossed"]):
+        fault = "was not grafted by" if across["equal"] else "gave other logits with"
+        raise BudwoodError(
+            f"The block from scalar code {fault} vector code. "
+            "Please report it, with `budwood doctor`."
+        )
 
 
 def _graft(tour: Tour) -> dict[str, Any]:
@@ -165,3 +179,36 @@ def _documents(tour: Tour) -> dict[str, Any]:
     places = ", ".join(source["location"] for source in answer["sources"])
     tour.say(f"   {answer['text'].strip()} ({_DOCUMENT.name}, {places})")
     return answer
+
+
+def _portable(tour: Tour, exactness: str) -> dict[str, Any] | None:
+    in_use, usable = kernels.instruction_set(), kernels.available()
+    vector = next((name for name in (in_use, *usable) if name != "scalar"), None)
+    if exactness != "portable" or vector is None:
+        note("The last step needs vector code and a portable model. See `budwood doctor`.")
+        return None
+    # With no remote, so that the block can only be the one that is made here.
+    flags = [flag for flag in tour.model_flags if not flag.startswith(("--threads", "--remote"))]
+    tour = replace(tour, model_flags=[*flags, "--remote="])
+    (tour.folder / "notice.txt").write_text(_NOTICE)
+
+    def ask(instruction_set: str, *flags: str) -> dict[str, Any]:
+        question = ("-f", "notice.txt", "Which shed?", "--max-tokens=8")
+        return tour.budwood("run", *question, *flags, BUDWOOD_KERNELS=instruction_set)
+
+    tour.say("\n10. A block is made on one thread with scalar code, and grafted on all threads")
+    tour.say(f"    with {vector} code, as it would be on another machine.")
+    runs = {"scalar": ask("scalar", "--threads=1"), "grafted": ask(vector)}
+    runs["fresh"] = ask(vector, "--fresh")
+
+    tour.say(f"\n{'':24}{'grafted':>7}  SHA-256 of the logits")
+    labels = ("scalar, 1 thread", f"{vector}, all threads", f"{vector}, --fresh")
+    for label, run in zip(labels, runs.values(), strict=True):
+        tour.say(f"{label:24}{run['usage']['grafted_tokens']:7}  {run['logits_sha256']}")
+    equal = len({run["logits_sha256"] for run in runs.values()}) == 1
+    # A template's header may be there from an earlier step, so only what goes beyond it counts.
+    before, after = (runs[name]["usage"]["grafted_tokens"] for name in ("scalar", "grafted"))
+    crossed = after > before and runs["grafted"]["miss"] is None
+    verdict = "equal, byte for byte" if equal else "NOT equal"
+    tour.say(f"\nThe block was {'' if crossed else 'NOT '}grafted. The logits are {verdict}.")
+    return runs | {"instruction_set": vector, "equal": equal, "crossed": crossed}

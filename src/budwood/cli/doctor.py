@@ -2,15 +2,19 @@
 
 from typer import Exit
 
-from budwood.cli.options import Json, without_model
+from budwood.cli.options import EngineFlags, Json, with_groups, without_model
 from budwood.cli.output import print_json, print_table
 from budwood.doctor import examine
+from budwood.engine import EngineSettings
 
 
-def doctor(json: Json = False) -> None:
-    """Check the installation, and name the command that mends each fault."""
+@with_groups
+def doctor(model: EngineFlags, json: Json = False) -> None:
+    """Check the installation and the model, and name the command that mends each fault."""
+    settings = model.given()
+    name = settings.pop("model", None)
     with without_model() as budwood:
-        findings = examine(budwood.store)
+        findings = examine(budwood.store, name or budwood.model, EngineSettings(**settings))
     healthy = all(finding.status != "fault" for finding in findings)
     if json:
         print_json({"ok": healthy, "checks": findings})

@@ -37,12 +37,22 @@ _MODEL_HELP = (
     "A hub id, repo:QUANT, folder, GGUF file, or an ollama or LM Studio model. "
     f"Default: BUDWOOD_MODEL, else {DEFAULT_MODEL}."
 )
+_ATTENTION_HELP = (
+    "Default: auto, which is Budwood's portable kernels where they can run the model. "
+    "flash and plain are llama.cpp's own, whose answers and blocks are pinned to this setup."
+)
+_SPECULATE_HELP = (
+    "Guess a reply's next tokens from the text so far. Default: on. "
+    "It changes no bit of a portable answer, and may change a pinned one."
+)
 
 
 @dataclass(frozen=True)
 class EngineFlags:
     model: Annotated[str | None, Option("--model", "-m", help=_MODEL_HELP)] = None
-    threads: Annotated[int | None, Option(help="Default: all cores.")] = None
+    threads: Annotated[
+        int | None, Option(help="Default: all cores. It changes no bit of a portable answer.")
+    ] = None
     context: Annotated[
         int | None, Option(help="In tokens. Default: fitted to the model and the machine.")
     ] = None
@@ -50,16 +60,14 @@ class EngineFlags:
         KVType | None, Option(help="Default: f16. q8_0 about halves the memory and disk.")
     ] = None
     gpu_layers: Annotated[int | None, Option(help="Default: all, if there is a GPU.")] = None
-    attention: Annotated[Attention | None, Option(help="The attention kernel. Default: auto.")] = (
-        None
-    )
+    attention: Annotated[Attention | None, Option(help=_ATTENTION_HELP)] = None
     adapter: Annotated[
         str | None, Option(metavar="FILE", help="A LoRA adapter for the model, as GGUF.")
     ] = None
     adapter_scale: Annotated[float | None, Option(help="Its strength. Default: 1.")] = None
     speculate: Annotated[
         bool | None,
-        Option(help="Guess a reply's next tokens from the text so far. Default: on."),
+        Option(help=_SPECULATE_HELP),
     ] = None
 
     def given(self) -> dict[str, Any]:

@@ -28,18 +28,18 @@ class Recipe:
     @classmethod
     def of(cls, runner: Runner, remote: str) -> "Recipe":
         """What this machine chose is spelled out, so that a worker does not choose otherwise."""
-        was_loaded, parts = runner.loaded, dict(runner.load().fingerprint.parts)
+        was_loaded, grafter = runner.loaded, runner.load()
+        # Where the engine is portable, these still set a worker's CPUs and the longest prompt.
+        engine = grafter.engine
+        settings = replace(runner.settings, threads=engine.threads, context=engine.context)
         if not was_loaded:
             runner.close()
-        settings = replace(
-            runner.settings, threads=int(parts["threads"]), context=int(parts["context"])
-        )
-        return cls(from_anywhere(runner.model), settings, remote, parts)
+        return cls(from_anywhere(runner.model), settings, remote, dict(grafter.fingerprint.parts))
 
     @property
     def resources(self) -> dict[str, int]:
-        on_gpu = self.configuration["device"] != "CPU"
-        return {"num_cpus": int(self.configuration["threads"]), "num_gpus": int(on_gpu)}
+        on_gpu = self.configuration.get("device", "CPU") != "CPU"
+        return {"num_cpus": self.settings.threads or 1, "num_gpus": int(on_gpu)}
 
     def places(self) -> int:
         """How many workers the cluster has room for."""

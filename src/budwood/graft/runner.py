@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import logging
 from collections.abc import Callable, Container, Generator, Iterator
 from dataclasses import replace
+from threading import Event
 from typing import TYPE_CHECKING
 
 from budwood.engine import CancelledError, Engine, EngineSettings
@@ -14,13 +16,18 @@ from budwood.graft.request import Answer, Prompt, Sampling, Warmed
 from budwood.graft.seat import Seat
 from budwood.models.names import split_quant
 from budwood.paths import as_path
-from budwood.progress import OnProgress
+from budwood.progress import OnProgress, ignore_progress
 from budwood.sizes import format_size
 from budwood.store import BlockStore, Home, Link, Pin
 
 if TYPE_CHECKING:
     from budwood.graft.grafter import Grafter
-    from budwood.graft.prompt import Tokenized
+    from budwood.graft.tokens import Tokenized
+
+# Requests often come in runs, and warming a pin between them would empty the engine each time.
+_QUIET_BEFORE_PINS_S = 1.0
+
+_log = logging.getLogger("budwood")
 
 
 class Stream:
@@ -127,6 +134,9 @@ class Runner:
                     piece = next(mine)
                 yield piece
         except StopIteration as end:
+            with self._seat.lock:
+                if self._seat.current is mine and self._seat.outdated_pins and not fresh:
+                    self._seat.start_idle_work(self._warm_pins_when_quiet)
             answer: Answer = end.value
             return answer
         finally:
@@ -138,7 +148,9 @@ class Runner:
         with self._turn() as grafter:
             links, caller = grafter.prefix(prompt), self._caller
             if pin is None:
-                return grafter.deposit(links, caller.on_progress, caller.cancel, keep)
+                warmed = grafter.deposit(links, caller.on_progress, caller.cancel, keep)
+                grafter.remember(prompt)
+                return warmed
             tokens = sum(len(link.tokens) for link in links)
             size, limit = grafter.engine.state_bytes(tokens, len(links)), self._home.limit()
             if size > limit:
@@ -150,9 +162,11 @@ class Runner:
             recipe["settings"] = vars(self.settings)
             earlier = self._home.find_pin(pin)
             # First, so that no other process evicts the early blocks while we make the rest.
-            self._home.pin(Pin(pin, recipe, tokens), [link.key for link in links])
+            self._home.pin(Pin(pin, recipe, tokens), keys := [link.key for link in links])
             warmed = grafter.deposit(links, caller.on_progress, caller.cancel)
             if warmed.stored_tokens == tokens:
+                grafter.remember(prompt)
+                self._home.note_warmed(pin, warmed.fingerprint, keys)
                 return replace(warmed, pin=pin)
             self._home.pin(*earlier) if earlier else self._home.unpin(pin)
             return warmed
@@ -199,12 +213,29 @@ class Runner:
             with contextlib.closing(BlockStore(self._home)) as store:
                 store.remove(keys)
 
-    def warm_when_idle(self, prompt: Prompt) -> None:
-        """As `warm`, in the background. The next request stops it, and keeps the whole chunks."""
+    def warm_when_idle(self, prompt: Prompt | None = None) -> None:
+        """Warm `prompt`, and then the pins that an upgrade outdated, in the background.
+
+        The next request stops it, and keeps the whole chunks.
+        """
         with self._turn() as grafter:
-            self._seat.start_idle_work(
-                lambda cancel: grafter.deposit(grafter.prefix(prompt), cancel=cancel)
-            )
+
+            def work(cancel: Event) -> None:
+                if prompt:
+                    grafter.deposit(grafter.prefix(prompt), cancel=cancel)
+                self._warm_pins_when_quiet(cancel)
+
+            self._seat.start_idle_work(work)
+
+    def finish_pins(self) -> None:
+        """Warm now those that idle time did not suffice for. It loads no model."""
+        with self._seat.lock:
+            self._seat.clear_the_way()
+            try:
+                if pins := self._seat.outdated_pins:
+                    pins.warm(self._caller.on_progress)
+            except (BudwoodError, OSError) as error:
+                _log.warning("A pin could not be warmed again after an upgrade. %s", error)
 
     def load(self) -> "Grafter":
         self._caller.wait_turn()
@@ -221,7 +252,17 @@ class Runner:
             self._seat.clear_the_way()
             if uses_store:
                 self._seat.store.check_format()
-            yield self.load()
+            grafter = self.load()
+            if uses_store and self._seat.outdated_pins is None:
+                from budwood.graft.pins import OutdatedPins
+
+                model = from_anywhere(self.model)
+                self._seat.outdated_pins = OutdatedPins(self._home, model, self.settings, grafter)
+            yield grafter
+
+    def _warm_pins_when_quiet(self, cancel: Event) -> None:
+        if (pins := self._seat.outdated_pins) and not cancel.wait(_QUIET_BEFORE_PINS_S):
+            pins.warm(ignore_progress, cancel)
 
 
 def from_anywhere(model: str) -> str:

@@ -17,6 +17,7 @@ from budwood.store import BlockStore
 
 if TYPE_CHECKING:
     from budwood.graft.grafter import Grafter
+    from budwood.graft.pins import OutdatedPins
 
 _log = logging.getLogger("budwood")
 
@@ -30,6 +31,8 @@ class Seat:
         self.store = store
         self.lock = threading.RLock()
         self.grafter: Grafter | None = None
+        self.outdated_pins: OutdatedPins | None = None
+        """Looked for when the loaded model first uses the store."""
         self.unreported_load_s = 0.0
         self.current: Generator[str, None, Answer] | None = None
         self._idle_work: tuple[threading.Thread, threading.Event] | None = None
@@ -60,7 +63,7 @@ class Seat:
 
         def run() -> None:
             # The request that needs this work will meet the same error, and report it.
-            with contextlib.suppress(BudwoodError):
+            with contextlib.suppress(BudwoodError, OSError):
                 work(cancel)
 
         cancel = threading.Event()
@@ -84,5 +87,5 @@ class Seat:
             self.clear_the_way()
             if self.grafter:
                 self.grafter.engine.close()
-                self.grafter = None
+                self.grafter = self.outdated_pins = None
             self.store.close()

@@ -38,5 +38,6 @@ class Borrowed(Budwood):
                 raise
             return error.tokens
 
-    def close(self) -> None:
+    def close(self, *, finish_pins: bool = False) -> None:
+        """The model, and so its pins, are the lender's to look after."""
         self._close_files()

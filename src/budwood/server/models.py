@@ -56,7 +56,7 @@ class Models:
         """Only for whoever has the turn."""
         for budwood in self.loaded():
             if budwood is not but:
-                budwood.close()
+                budwood.close(finish_pins=False)
 
 
 def _id(name: str, *, is_file: bool = False) -> str:

@@ -56,6 +56,9 @@ class Server(uvicorn.Server):
                 self._answer = elsewhere
             else:
                 self._default.load()
+                # A home that cannot be used is each request's to report: fresh ones still work.
+                with contextlib.suppress(BudwoodError):
+                    self._default._runner.warm_when_idle()
             self._socket.listen()
             on_ready()
             self.run([self._socket])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from budwood import engine, models
+from budwood import engine, kernels, models
 from budwood.engine import Fingerprint
 from budwood.graft.runner import Runner
 from budwood.paths import digests_folder
@@ -11,7 +11,10 @@ from budwood.sharing.report import Moved, tell
 
 
 class Fit:
-    """Those of this engine's build are: another model or other options may still use them."""
+    """Portable ones of our arithmetic are, and pinned ones of this engine's build.
+
+    Their model and options need not be ours, since a later run may still use them.
+    """
 
     def __init__(self, runner: Runner, moved: Moved, *, only_ours: bool = False) -> None:
         self._runner = runner
@@ -47,8 +50,11 @@ class Fit:
         ours, theirs = self._ours, self.parts.get(fingerprint, {})
         if Fingerprint(ours).digest == fingerprint.hex():
             return True
-        unlike = _changes(engine.installation(digests_folder()), theirs)
-        changes = unlike or _changes(ours, theirs)
+        if "arithmetic" in theirs:
+            unlike = _changes({"arithmetic": kernels.ARITHMETIC}, theirs)
+        else:
+            unlike = _changes(engine.installation(digests_folder()), theirs)
+        changes = unlike or _other_kernels(ours, theirs) or _changes(ours, theirs)
         wanted = not (unlike or self._only_ours)
         if changes or not wanted:
             fate = "They are kept for it" if wanted else "They are left out"
@@ -58,6 +64,15 @@ class Fit:
                 "the text comes in, and its blocks are rebuilt on use.",
             )
         return wanted
+
+
+def _other_kernels(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
+    """A portable and a pinned fingerprint may agree in all the parts that both name."""
+    if "arithmetic" in ours and "attention" in theirs:
+        return f"they are pinned to --attention {theirs['attention'][:24]}"
+    if "attention" in ours and "arithmetic" in theirs:
+        return "they are portable, and this engine is pinned"
+    return ""
 
 
 def _changes(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:

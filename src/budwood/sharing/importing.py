@@ -98,6 +98,12 @@ class Import:
             compared, unchecked = recompute(engine, self._staged, sample, self._on_progress)
         self._moved.recomputed_blocks = compared
         self._moved.left_out_blocks += len(unchecked)
+        if unchecked:
+            tell(
+                self._moved.notes,
+                f"{len(unchecked):,} blocks cannot be verified, and are left out: they lack their "
+                f"beginning, or lie past the context of {engine.context:,} tokens (see --context).",
+            )
         for key in unchecked:
             del self._staged[key]
 

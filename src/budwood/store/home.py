@@ -3,8 +3,10 @@
 Unlike blocks and their index, none of this can be worked out again.
 """
 
+import hashlib
 import json
 import re
+import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +28,7 @@ _SCHEMA = (
     "CREATE TABLE pinned (pin TEXT NOT NULL, key BLOB NOT NULL, PRIMARY KEY (pin, key))",
     "CREATE INDEX pinned_by_key ON pinned (key)",
 )
+_WARMED = "warming of pin "
 _REMOVED = "CREATE TABLE IF NOT EXISTS removed (number INTEGER PRIMARY KEY, key BLOB NOT NULL)"
 
 
@@ -99,7 +102,7 @@ class Home:
         check_name("pin", name)
         with self._settings.reading() as data:
             row = data.execute("SELECT recipe, tokens FROM pins WHERE name = ?", (name,)).fetchone()
-            keys = [key for (key,) in data.execute("SELECT key FROM pinned WHERE pin = ?", (name,))]
+            keys = _pinned_keys(data, name)
         return (Pin(name, json.loads(row[0]), row[1]), keys) if row else None
 
     def pin(self, pin: Pin, keys: list[bytes]) -> None:
@@ -110,11 +113,40 @@ class Home:
             data.execute("DELETE FROM pinned WHERE pin = ?", (pin.name,))
             data.executemany("INSERT INTO pinned VALUES (?, ?)", ((pin.name, k) for k in keys))
 
+    def repin(self, pin: Pin, keys: list[bytes]) -> bool:
+        """Give a pin other blocks. False if it was unpinned or replaced since it was read."""
+        with self._settings.changing():
+            found = self.find_pin(pin.name)
+            if not found or found[0].recipe != pin.recipe:
+                return False
+            self.pin(pin, keys)
+        return True
+
+    def note_warmed(self, name: str, fingerprint: str, keys: list[bytes]) -> None:
+        """The note holds only while the pin has these keys, whichever version changes them."""
+        with self._settings.changing() as data:
+            row = (_WARMED + name, _warming(fingerprint, keys))
+            data.execute("REPLACE INTO settings VALUES (?, ?)", row)
+
+    def pins_not_warmed_under(self, fingerprint: str) -> list[Pin]:
+        """Known from the notes, since tokenizing each pin would slow every start."""
+        if not self._settings.exists():
+            return []
+        with self._settings.snapshot() as data:
+            notes = dict(data.execute("SELECT name, value FROM settings"))
+            found = (
+                self.find_pin(name)
+                for name in self.pin_names()
+                if notes.get(_WARMED + name) != _warming(fingerprint, _pinned_keys(data, name))
+            )
+            return [pin for pin, _ in filter(None, found)]
+
     def unpin(self, name: str) -> None:
         if name not in self.pin_names():
             raise InputError(f"There is no pin {name!r}. `budwood store stats` lists the pins.")
         with self._settings.changing() as data:
             data.execute("DELETE FROM pins WHERE name = ?", (name,))
+            data.execute("DELETE FROM settings WHERE name = ?", (_WARMED + name,))
             data.execute("DELETE FROM pinned WHERE pin = ?", (name,))
 
     def pin_names(self) -> list[str]:
@@ -154,6 +186,14 @@ class Home:
 
     def close(self) -> None:
         self._settings.close()
+
+
+def _pinned_keys(data: sqlite3.Connection, name: str) -> list[bytes]:
+    return [key for (key,) in data.execute("SELECT key FROM pinned WHERE pin = ?", (name,))]
+
+
+def _warming(fingerprint: str, keys: list[bytes]) -> str:
+    return hashlib.sha256(b"".join([fingerprint.encode(), *sorted(keys)])).hexdigest()
 
 
 def check_name(kind: str, name: str) -> str:

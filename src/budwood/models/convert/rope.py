@@ -1,5 +1,9 @@
-"""Rotary position settings, from either layout of config.json."""
+"""Rotary position settings, from either layout of config.json.
 
+Powers and logarithms are taken in `decimal`, since those of floats follow the C library.
+"""
+
+import decimal
 import math
 from dataclasses import dataclass, field
 
@@ -7,6 +11,7 @@ from budwood.models.checkpoint import Checkpoint, Json
 
 # llama.cpp has no way to read other values for these from a Llama or SmolLM3 file.
 _FIXED_IN_YARN = {"beta_fast": 32, "beta_slow": 1, "truncate": True}
+_DECIMAL = decimal.Context(prec=40, rounding=decimal.ROUND_HALF_EVEN, Emin=-999, Emax=999, traps=[])
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def _llama3_divisors(settings: Json, base: float, head_size: int, context: int) 
     )
     divisors = []
     for pair in range(head_size // 2):
-        turns_in_context = context * base ** (-2 * pair / head_size) / math.tau
+        turns_in_context = context * _power(base, -2 * pair / head_size) / math.tau
         if turns_in_context <= low:
             divisors.append(factor)
         elif turns_in_context >= high:
@@ -84,7 +89,16 @@ def _yarn_gain(settings: Json, factor: float) -> float:
 
 
 def _usual_gain(factor: float, weight: float = 1.0) -> float:
-    return 1 + 0.1 * weight * math.log(max(factor, 1))
+    return 1 + 0.1 * weight * float(_log(max(factor, 1)))
+
+
+def _power(base: float, exponent: float) -> float:
+    # `ln` and `exp` are correctly rounded, which `power` is not promised to be.
+    return float(_DECIMAL.exp(_DECIMAL.multiply(_log(base), decimal.Decimal.from_float(exponent))))
+
+
+def _log(value: float) -> decimal.Decimal:
+    return _DECIMAL.ln(decimal.Decimal.from_float(value))
 
 
 def _positive(value: float) -> float:

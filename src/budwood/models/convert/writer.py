@@ -20,6 +20,8 @@ _VALUE_TYPES = {
     str: gguf.GGUFValueType.STRING,
     list: gguf.GGUFValueType.ARRAY,
 }
+# Below this a block's scale is subnormal in 32 bits. In the 16 that are stored, it is 0 long before.
+_LEAST_PEAK = np.float32(math.ldexp(1, -119))
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,26 @@ def write_gguf(
             on_progress(Progress(task, done, total, "bytes"))
             file.write(_padding(file.tell()))
             for piece in tensor.pieces:
-                done += file.write(gguf.quantize(piece, tensor.kind).tobytes())
+                done += file.write(_encode(piece, tensor.kind))
         file.write(_padding(file.tell()))
         file.flush()
         os.fsync(file.fileno())
     on_progress(Progress(task, total, total, "bytes"))
+
+
+def _encode(piece: Floats, kind: gguf.GGMLQuantizationType) -> bytes:
+    """The quantisers use only operations that IEEE 754 fixes, with one exception.
+
+    They divide by a block's scale, and CPUs differ in the integer that they make of infinity.
+    """
+    block_values, _ = gguf.GGML_QUANT_SIZES[kind]
+    if block_values > 1:
+        blocks = piece.reshape(-1, block_values)
+        sizes = np.abs(blocks)
+        if ((sizes > 0) & (sizes < _LEAST_PEAK)).any():
+            vanishing = sizes.max(axis=1, keepdims=True) < _LEAST_PEAK
+            piece = np.where(vanishing, np.float32(0), blocks).reshape(piece.shape)
+    return gguf.quantize(piece, kind).tobytes()
 
 
 def _write_header(
