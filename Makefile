@@ -4,13 +4,23 @@ BIN := .venv/bin
 # The engine compiles on install. We need neither its image models nor its HTTPS client.
 export CMAKE_ARGS := -DLLAVA_BUILD=OFF -DLLAMA_OPENSSL=OFF $(CMAKE_ARGS)
 
-.PHONY: demo test test-gpu stress fuzz lint install install-dev
+KERNELS := src/budwood/kernels
+SOURCES := $(wildcard $(KERNELS)/*.c $(KERNELS)/*/*.c)
+HEADERS := $(wildcard $(KERNELS)/*.h $(KERNELS)/*/*.h)
+FLAGS := $(KERNELS)/compile_flags.txt
+LIBRARY := $(KERNELS)/_library.abi3.so
+
+.PHONY: demo test test-c test-gpu stress fuzz lint install install-dev
 
 demo: install
 	$(BIN)/budwood demo
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The part of `test` that checks the C code.
+test-c: install-dev
+	$(BIN)/pytest tests/kernels/test_builds.py tests/kernels/test_unknown.py
 
 # After an install with CUDA or Metal. It fails, rather than fall back, if no GPU is used.
 test-gpu: install-dev
@@ -29,9 +39,9 @@ lint: install-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/installed
+install: .venv/installed $(LIBRARY)
 
-install-dev: .venv/installed-dev
+install-dev: .venv/installed-dev $(LIBRARY)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -44,3 +54,43 @@ $(BIN)/pip:
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
 	touch $@
+
+# pip builds the library first. After a change to the C code, this compiles only what that reaches.
+# The old file is replaced and not overwritten, since a running process may have it mapped.
+$(LIBRARY): $(SOURCES) $(HEADERS) $(FLAGS) | .venv/installed
+	$(MAKE) --silent --jobs 2 build/package/$(@F)
+	cp build/package/$(@F) build/package/new && mv build/package/new $@
+
+# Each build of the C code has a folder in build/. All but the first are for tests/kernels/.
+BUILDS := package gcc clang sanitized arm-gcc arm-clang
+compile.package = $(CC) $(1)
+compile.gcc = gcc $(1) -Werror
+compile.clang = clang $(1) -Werror
+compile.arm-gcc = aarch64-linux-gnu-gcc $(1) -Werror -static
+compile.arm-clang = clang --target=aarch64-linux-gnu $(1) -Werror -static
+# With the vector templates inlined and unrolled, one file takes minutes under the sanitizers.
+compile.sanitized = gcc $(1) -Werror -Og -g1 -Dalways_inline=unused \
+	-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+
+ARITHMETIC := $(filter-out $(KERNELS)/backend/% $(KERNELS)/exports.c,$(SOURCES))
+PROPERTIES := $(patsubst %,tests/kernels/%.c,properties values compare products attention rows)
+objects = $(patsubst %.c,build/$(1)/%.o,$(2))
+
+define rules
+build/$(1)/%.o: %.c $(FLAGS)
+	@mkdir -p $$(@D)
+	$(call compile.$(1),@$(FLAGS)) -fPIC -MMD -MP -I$(KERNELS) -c $$< -o $$@
+build/$(1)/_library.abi3.so: $(call objects,$(1),$(SOURCES))
+	$(call compile.$(1),-pthread) -shared $$^ -lm -ldl -o $$@
+build/$(1)/properties: $(call objects,$(1),$(ARITHMETIC) $(PROPERTIES))
+build/$(1)/replay: $(call objects,$(1),$(ARITHMETIC) tests/kernels/replay.c)
+build/$(1)/properties build/$(1)/replay:
+	$(call compile.$(1),-pthread) $$^ -lm -o $$@
+endef
+$(foreach build,$(BUILDS),$(eval $(call rules,$(build))))
+
+build/recording/_library.abi3.so: $(call objects,gcc,$(SOURCES) tests/kernels/record.c)
+	@mkdir -p $(@D)
+	gcc -pthread -shared -Wl,--wrap=run_node,--wrap=translate $^ -lm -ldl -o $@
+
+-include $(wildcard build/*/$(KERNELS)/*.d build/*/$(KERNELS)/*/*.d build/*/tests/kernels/*.d)

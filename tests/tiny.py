@@ -34,6 +34,28 @@ def _sentencepiece_vocabulary(writer):
     ]
 
 
+def add_settings(writer, settings):
+    add = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
+    for key, value in settings.items():
+        add.get(type(value), writer.add_array)(f"{writer.arch}.{key}", value)
+
+
+def add_vocabulary(writer, *, sentencepiece=False, template=CHATML):
+    """Returns how many tokens it has."""
+    vocabulary = [
+        *((token, gguf.TokenType.CONTROL) for token in CONTROL),
+        *((token, gguf.TokenType.USER_DEFINED) for token in USER_DEFINED),
+        *(_sentencepiece_vocabulary if sentencepiece else _byte_level_vocabulary)(writer),
+    ]
+    writer.add_token_list([token for token, _ in vocabulary])
+    writer.add_token_types([kind for _, kind in vocabulary])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(2)
+    if template:
+        writer.add_chat_template(template)
+    return len(vocabulary)
+
+
 def write_model(
     path,
     *,
@@ -52,29 +74,17 @@ def write_model(
     random = np.random.default_rng(seed)
     settings, layers, tensors = FAMILIES[architecture](random)
     writer.add_block_count(len(layers))
-    for key, value in (settings | (metadata or {})).items():
-        add = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
-        add.get(type(value), writer.add_array)(f"{architecture}.{key}", value)
+    add_settings(writer, settings | (metadata or {}))
+    tokens = add_vocabulary(writer, sentencepiece=sentencepiece, template=template)
 
-    vocabulary = [
-        *((token, gguf.TokenType.CONTROL) for token in CONTROL),
-        *((token, gguf.TokenType.USER_DEFINED) for token in USER_DEFINED),
-        *(_sentencepiece_vocabulary if sentencepiece else _byte_level_vocabulary)(writer),
-    ]
-    writer.add_token_list([token for token, _ in vocabulary])
-    writer.add_token_types([kind for _, kind in vocabulary])
-    writer.add_bos_token_id(0)
-    writer.add_eos_token_id(2)
-    if template:
-        writer.add_chat_template(template)
-
-    output = matrix(random, len(vocabulary), WIDTH) * 2
+    output = matrix(random, tokens, WIDTH) * 2
     output[: len(CONTROL)] = 0  # so that a greedy reply runs to its token limit
-    tensors = {"token_embd": matrix(random, len(vocabulary), WIDTH), "output": output} | tensors
+    tensors = {"token_embd": matrix(random, tokens, WIDTH), "output": output} | tensors
     for number, layer in enumerate(layers):
         tensors |= {f"blk.{number}.{name}": tensor for name, tensor in layer.items()}
     bare = (".bias", ".ssm_a", ".ssm_d")
-    return _write(writer, {n + ".weight" * (not n.endswith(bare)): t for n, t in tensors.items()})
+    named = {n + ".weight" * (not n.endswith(bare)): t for n, t in tensors.items()}
+    return write_tensors(writer, named)
 
 
 def write_adapter(path, *, seed=0, width=WIDTH, architecture="llama"):
@@ -84,10 +94,10 @@ def write_adapter(path, *, seed=0, width=WIDTH, architecture="llama"):
     writer.add_float32("adapter.lora.alpha", 4.0)
     random, name = np.random.default_rng(seed), "blk.0.attn_q.weight.lora_"
     halves = {name + "a": matrix(random, 4, width), name + "b": matrix(random, width, 4)}
-    return _write(writer, halves)
+    return write_tensors(writer, halves)
 
 
-def _write(writer, tensors):
+def write_tensors(writer, tensors):
     path = writer.path
     for name, tensor in tensors.items():
         writer.add_tensor(name, tensor)

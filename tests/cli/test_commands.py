@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+from budwood import kernels
 from budwood.engine import Hardware, machine
 from tests.support import block_files, command, in_new_process, prose
+from tests.tiny import write_model
 
 RUN = ("run", "--threads=1", "--max-tokens=4")
 

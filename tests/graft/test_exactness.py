@@ -167,7 +167,10 @@ def test_a_block_from_scalar_code_hits_on_each_instruction_set(start, monkeypatc
 def test_a_portable_engine_misses_with_another_kv_type_or_attention(start):
     miss(start(), **A)
     assert miss(start(kv_type="q8_0"), **A).miss == "other configuration: KV type was f16"
-    assert miss(start(attention="plain"), **A).miss.startswith("other configuration")
+    reason = miss(start(attention="plain"), **A).miss
+    assert reason == "other configuration: it was portable, and this engine is pinned"
+    miss(start(attention="plain"), **B)
+    assert miss(start(), **B).miss == "other configuration: it was pinned to --attention plain"
 
 
 def test_other_rotary_scaling_misses(start, tmp_path):

@@ -60,7 +60,7 @@ def test_blocks_of_another_arithmetic_stay_out(budwood, elsewhere, monkeypatch):
 
 @pytest.mark.parametrize(
     ("theirs", "ours", "told"),
-    [("plain", "auto", "pinned to --attention plain"), ("auto", "plain", "they are portable")],
+    [("plain", "auto", "pinned to --attention plain"), ("auto", "plain", "it was portable")],
 )
 def test_blocks_of_the_other_kernels_are_kept_and_named(start, tmp_path, theirs, ours, told):
     miss(here := start(attention=theirs), system=SYSTEM)

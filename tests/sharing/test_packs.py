@@ -4,8 +4,8 @@ import json
 import tarfile
 
 import pytest
-from xxhash import xxh3_128_digest
 from hypothesis import given, settings, strategies as st
+from xxhash import xxh3_128_digest
 
 from budwood import BudwoodError, InputError, Task
 from budwood.graft.caller import Caller

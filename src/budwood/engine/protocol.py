@@ -40,6 +40,9 @@ class Fingerprint:
 
     def changes_since(self, earlier: Fingerprint) -> list[str]:
         """In words. Empty only if the two are the same."""
+        # The two kinds have few parts in common, and a list of the others would hide the cause.
+        if kind := self.other_kind(earlier):
+            return [kind]
         was = earlier.parts
         names = [name for name in {**self.parts, **was} if was.get(name) != self.parts.get(name)]
         # The probe follows every other change, so it is news only by itself.
@@ -48,6 +51,14 @@ class Fingerprint:
             f"{name} was {was[name]}" if 0 < len(was.get(name, "")) <= 24 else f"{name} differs"
             for name in names
         ]
+
+    def other_kind(self, earlier: Fingerprint) -> str | None:
+        """In words, if one of the two is portable and the other is pinned."""
+        if "arithmetic" in self.parts and "attention" in earlier.parts:
+            return f"it was pinned to --attention {earlier.parts['attention'][:24]}"
+        if "attention" in self.parts and "arithmetic" in earlier.parts:
+            return "it was portable, and this engine is pinned"
+        return None
 
 
 @dataclass(frozen=True)

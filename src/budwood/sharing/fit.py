@@ -54,7 +54,9 @@ class Fit:
             unlike = _changes({"arithmetic": kernels.ARITHMETIC}, theirs)
         else:
             unlike = _changes(engine.installation(digests_folder()), theirs)
-        changes = unlike or _other_kernels(ours, theirs) or _changes(ours, theirs)
+        # A portable and a pinned fingerprint may agree in all the parts that both name.
+        kind = Fingerprint(ours).other_kind(Fingerprint(theirs))
+        changes = unlike or kind or _changes(ours, theirs)
         wanted = not (unlike or self._only_ours)
         if changes or not wanted:
             fate = "They are kept for it" if wanted else "They are left out"
@@ -64,15 +66,6 @@ class Fit:
                 "the text comes in, and its blocks are rebuilt on use.",
             )
         return wanted
-
-
-def _other_kernels(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
-    """A portable and a pinned fingerprint may agree in all the parts that both name."""
-    if "arithmetic" in ours and "attention" in theirs:
-        return f"they are pinned to --attention {theirs['attention'][:24]}"
-    if "attention" in ours and "arithmetic" in theirs:
-        return "they are portable, and this engine is pinned"
-    return ""
 
 
 def _changes(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:

@@ -5,7 +5,7 @@
 
 #include "../graph/node.h"
 
-enum { GGML_API_VERSION = 3, GGML_ACCELERATOR = 3, GGML_MUST_COMPUTE = 16 };
+enum { GGML_API_VERSION = 3, GGML_ACCELERATOR = 3, GGML_INPUT = 1, GGML_MUST_COMPUTE = 16 };
 enum { GGML_NO_MEMORY = -2, GGML_FAILED = -1, GGML_DONE = 0, GGML_ABORTED = 1 };
 
 // The tables are filled by position. Entries that we leave empty are of this type.

@@ -41,6 +41,12 @@ static bool floats(const struct tensor *t, struct node *n) {
     return is_floats(&n->out) && is_floats(&n->in[0]) && is_floats(&n->in[1]);
 }
 
+// Factors that llama.cpp works out for each batch, such as attention's temperature, come from the C
+// library's functions. A probe of the first positions cannot vouch for those.
+static bool factors(const struct tensor *t, struct node *n) {
+    return floats(t, n) && !(t->sources[1]->flags & GGML_INPUT);
+}
+
 static bool product(const struct tensor *t, struct node *n) {
     (void)t;
     return is_floats(&n->out) && is_weights(&n->in[0]) && is_floats(&n->in[1]) &&
@@ -151,7 +157,7 @@ static const struct {
     enum activation activation;
 } KNOWN[] = {
     {"MUL_MAT", product, .operation = PRODUCT},
-    {"MUL", floats, .operation = MULTIPLY},
+    {"MUL", factors, .operation = MULTIPLY},
     {"ADD", floats, .operation = ADD},
     {"RMS_NORM", norm, .operation = RMS_NORM},
     {"ROPE", rotary, .operation = ROTARY},

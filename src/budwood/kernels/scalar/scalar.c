@@ -115,7 +115,8 @@ static float activated(enum activation f, float x) {
     case GELU: return x * fixed_sigmoid(x * fmaf(x * x, GELU_CUBIC, GELU_LINEAR));
     case SIGMOID: return fixed_sigmoid(x);
     case TANH: return fixed_tanh(x);
-    default: return larger(0, x);
+    // Not `x < 0`, of which clang 14 makes a maximum on Arm that loses the sign of -0.
+    default: return x <= -FLT_TRUE_MIN ? 0 : x;
     }
 }
 

@@ -24,7 +24,7 @@ INLINE floats activated(enum activation f, floats x) {
     case GELU: return x * vector_sigmoid(x * fused(x * x, each(GELU_CUBIC), each(GELU_LINEAR)));
     case SIGMOID: return vector_sigmoid(x);
     case TANH: return vector_tanh(x);
-    default: return maximum(each(0), x);
+    default: return choose(x <= -FLT_TRUE_MIN, each(0), x);
     }
 }
 

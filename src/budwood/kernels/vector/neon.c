@@ -38,7 +38,13 @@ INLINE void store_bytes(const int_quad *quads, int8_t *to) {
 }
 
 INLINE words dot_add(words sum, words weights, words x) {
+#if defined(HAS_TARGET) && defined(__clang__) && __clang_major__ < 16
+    // These versions declare vdotq_s32 only if the whole file may use dot products.
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(weights), "w"(x));
+    return sum;
+#else
     return (words)vdotq_s32((int32x4_t)sum, (int8x16_t)weights, (int8x16_t)x);
+#endif
 }
 
 INLINE ints dot_scaled(words sum, words factor) { return (ints)(sum * factor); }

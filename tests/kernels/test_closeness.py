@@ -1,0 +1,64 @@
+"""The kernels compute the same models as llama.cpp's own, to within rounding."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from budwood.engine import load_engine
+from tests.kernels.models import CASES, Vector, write
+from tests.kernels.test_golden import PROMPT
+from tests.support import on_a_cpu
+
+pytestmark = on_a_cpu
+
+
+def logits(case, folder, *, theirs=False, **changes):
+    model, settings = write(case, folder)
+    # llama.cpp's flash attention sums values in 16 bits, so it is used only where it must be.
+    attention = ("flash" if settings.quantised_kv else "plain") if theirs else "auto"
+    usual = {"threads": 1, "context": case.contexts[0], "attention": attention}
+    engine = load_engine([model], replace(settings, **usual | changes), folder)
+    with contextlib.closing(engine):
+        assert engine.exactness == ("pinned" if theirs else "portable")
+        engine.reset()
+        rows = []
+        for at in range(0, len(PROMPT), 45):
+            rows.append(engine.predict_each(PROMPT[at : at + 8]).copy())
+            engine.read(PROMPT[at + 8 : at + 45])
+        return np.vstack(rows)
+
+
+def error(case, ours, theirs):
+    """The worst token's. Rounding may tip a close choice of experts, so there a few may stray."""
+    errors = np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
+    return np.quantile(errors, 0.75 if "expert_count" in case.settings else 1)
+
+
+def limit(case):
+    """Both round a quantised product's inputs and a quantised cache to bytes, and differently."""
+    return 0.1 if "Q" in case.weights or case.kv_type != "f16" else 0.02
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_model_agrees_with_llama_cpp(name, tmp_path):
+    case = CASES[name]
+    found = error(case, logits(case, tmp_path), logits(case, tmp_path, theirs=True))
+    print(name, found)
+    assert found < limit(case)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("rope-yarn", {"settings": {"rope.scaling.factor": 3.0}}),
+        ("gemma2", {"settings": {"attn_logit_softcapping": 4.0}}),
+        ("gemma3", {"settings": {"attention.sliding_window": 39}}),
+        ("gpt-oss", {"tensors": {"blk.*.attn_sinks": Vector((4,), centre=4, spread=2)}}),
+    ],
+)
+def test_a_slightly_wrong_formula_would_show(name, change, tmp_path):
+    case = CASES[name]
+    other = logits(case.plus(**change), tmp_path / "other")
+    assert error(case, other, logits(case, tmp_path, theirs=True)) > limit(case)
