@@ -43,7 +43,7 @@ static void spoil_unseen_cells(const struct view *cache, const struct view *mask
 
 static struct cached first_head(const struct view *cache) {
     return (struct cached){cache->format, cache->shape[0], (uint8_t *)cache->data,
-                           cache->strides[1]};
+                           cache->strides[1], (uint8_t *)cache->data};
 }
 
 // The kernel alone, on the first head's first span, with no more memory than it asks for.

@@ -68,7 +68,7 @@ class EngineSettings:
 
 
 def fit_context(trained: int, kv_bytes_per_token: int, total_memory: int) -> int:
-    """Total memory, not free memory: a pinned fingerprint has the context, which must not wander."""
+    """Total memory, not free memory: the context is in a pinned fingerprint, and must not vary."""
     context = _LARGEST_DEFAULT_CONTEXT
     budget = total_memory * _SHARE_OF_MEMORY
     while context > _SMALLEST_DEFAULT_CONTEXT and context * kv_bytes_per_token > budget:

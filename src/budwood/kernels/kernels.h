@@ -5,7 +5,7 @@
 #include "scalar/elementary.h"
 #include "scalar/formats.h"
 
-enum { CHUNK = 32, SPAN = 256, WIDEST_TILE = 8 };
+enum { CHUNK = 32, SPAN = 256, WIDEST_TILE = 8, FEW_QUERIES = 12 };
 
 // Eight values that round to 251 or less in all, and so to 255 at most, count as a peak of 127.
 #define LANE_SHARE (127.0f / 251.0f)
@@ -35,6 +35,7 @@ struct cached {
     int width;
     const uint8_t *rows;
     size_t stride;
+    const uint8_t *ahead; // as many bytes as these rows have, in one piece, for prefetching
 };
 
 // Some queries against at most SPAN keys, from a position that is a multiple of SPAN.
@@ -43,9 +44,10 @@ struct span {
     const float *q;              // [queries][k.width], already scaled
     const uint16_t *const *mask; // for each query, a half for each key
     struct cached k, v;
-    float cap;     // the soft cap in units of log2, or 0
-    float *out;    // [queries][partial_width()]: weighted values, then peak and total at the end
-    void *scratch; // span_scratch() bytes
+    bool is_cached; // whether an earlier span prefetched these
+    float cap;      // the soft cap in units of log2, or 0
+    float *out;     // [queries][partial_width()]: weighted values, then peak and total at the end
+    void *scratch;  // span_scratch() bytes
 };
 
 enum activation { SILU, GELU, SIGMOID, TANH, RELU };

@@ -181,7 +181,19 @@ struct device device = {
     .registry = &registry,
 };
 
+static struct buffer *(*allocate_plainly)(struct buffer_type *, size_t);
+
+// llama.cpp takes the KV cache from the CPU's buffers, and touches all of it at once. On small
+// pages, attention and restores spend much of their time finding them.
+static struct buffer *allocate_large_pages(struct buffer_type *type, size_t size) {
+    struct buffer *buffer = allocate_plainly(type, size);
+    if (buffer) prefer_large_pages(buffer->functions.base(buffer), size);
+    return buffer;
+}
+
 void offer_device(const struct kernels *kernels) {
+    allocate_plainly = ggml.backend_cpu_buffer_type()->allocate;
+    ggml.backend_cpu_buffer_type()->allocate = allocate_large_pages;
     offered = kernels;
     started = NULL;
     ggml.backend_register(&registry);
@@ -189,6 +201,7 @@ void offer_device(const struct kernels *kernels) {
 
 struct backend *withdraw_device(void) {
     ggml.backend_unload(&registry);
+    ggml.backend_cpu_buffer_type()->allocate = allocate_plainly;
     return started;
 }
 

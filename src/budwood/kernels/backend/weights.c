@@ -102,13 +102,19 @@ static void clear(struct buffer *buffer, uint8_t value) {
     memset(base(buffer), value, buffer->size);
 }
 
+void prefer_large_pages(void *memory, size_t size) {
+    const uintptr_t first = round_up((uintptr_t)memory, LARGE_PAGE), end = (uintptr_t)memory + size;
+    if (first >= end) return;
+#ifdef MADV_HUGEPAGE
+    madvise((void *)first, (end - first) / LARGE_PAGE * LARGE_PAGE, MADV_HUGEPAGE);
+#endif
+}
+
 static struct buffer *allocate(struct buffer_type *type, size_t size) {
     void *memory =
         mmap(NULL, size + LARGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (memory == MAP_FAILED) return NULL;
-#ifdef MADV_HUGEPAGE
-    madvise(memory, size + LARGE_PAGE, MADV_HUGEPAGE);
-#endif
+    prefer_large_pages(memory, size + LARGE_PAGE);
     const struct buffer_functions functions = {
         .free = release, .base = base, .set = set, .get = get, .clear = clear};
     return ggml.backend_buffer_init(type, functions, memory, size);

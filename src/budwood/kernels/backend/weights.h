@@ -12,3 +12,5 @@ bool is_packed(const struct tensor *tensor);
 void begin_loading(int threads, bool from_mapped_file);
 // Returns the name of a format that was met and has no kernels, or NULL.
 const char *end_loading(void);
+
+void prefer_large_pages(void *memory, size_t size);

@@ -2,12 +2,12 @@
 // So the spans may be computed one after another, or on many threads, with the same bits.
 #include "node.h"
 
-enum { MOST_QUERIES = 96, TASKS_A_THREAD = 4, MOST_PARTIALS_BYTES = 16 << 20 };
+enum { MOST_QUERIES = 192, TASKS_A_THREAD = 4, MOST_PARTIALS_BYTES = 16 << 20 };
 
 struct plan {
     const struct runner *runner;
     const struct node *node;
-    int64_t heads_a_key, key_heads, tile_tokens, tiles, blocks, spans;
+    int64_t heads_a_key, key_heads, tile_tokens, tiles, blocks, spans, runs;
     int most_queries, width;
     float *partials; // [blocks][spans][most_queries][width], if the spans are shared out
 };
@@ -66,13 +66,19 @@ static void scale_queries(const struct plan *plan, const struct queries *queries
 static struct cached cached_span(const struct plan *plan, const struct view *cache,
                                  const struct queries *queries, int64_t first) {
     const int64_t stream = queries->stream / (plan->node->in[0].shape[3] / cache->shape[3]);
+    // Memory is fastest read in order, so each head fetches one piece of the next span for all.
+    const uint8_t *next = row_at(cache, first + SPAN, 0, stream);
     return (struct cached){cache->format, cache->shape[0],
-                           row_at(cache, first, queries->key_head, stream), cache->strides[1]};
+                           row_at(cache, first, queries->key_head, stream), cache->strides[1],
+                           next + queries->key_head * SPAN * cache->strides[2]};
 }
+
+static const uint16_t MASKED[4] = {HALF_MINUS_INFINITY, HALF_MINUS_INFINITY, HALF_MINUS_INFINITY,
+                                   HALF_MINUS_INFINITY};
 
 // False, with nothing written, if the whole span is masked.
 static bool attend_span(const struct plan *plan, const struct queries *queries, int64_t span,
-                        float *out) {
+                        bool is_cached, float *out) {
     const struct view *in = plan->node->in, *mask = &in[3];
     const int64_t first = span * SPAN, keys = smaller(SPAN, in[1].shape[1] - first);
     int seen = 0;
@@ -80,6 +86,7 @@ static bool attend_span(const struct plan *plan, const struct queries *queries, 
         const uint16_t *row =
             row_at(mask, queries->first_token + token, 0, queries->stream % mask->shape[3]);
         int end = keys;
+        while (end - 4 >= seen && !memcmp(row + first + end - 4, MASKED, sizeof MASKED)) end -= 4;
         while (end > seen && row[first + end - 1] == HALF_MINUS_INFINITY) end--;
         seen = end;
         for (int head = 0; head < plan->heads_a_key; head++)
@@ -93,6 +100,7 @@ static bool attend_span(const struct plan *plan, const struct queries *queries, 
         .mask = queries->mask,
         .k = cached_span(plan, &in[1], queries, first),
         .v = cached_span(plan, &in[2], queries, first),
+        .is_cached = is_cached,
         .cap = plan->node->attention.cap * LOG2_E,
         .out = out,
         .scratch = queries->scratch,
@@ -134,7 +142,7 @@ static void finish_block(const void *job, int64_t block, int thread) {
         if (plan->partials)
             merge(plan, &queries,
                   plan->partials + (block * plan->spans + span) * plan->most_queries * plan->width);
-        else if (attend_span(plan, &queries, span, queries.partial))
+        else if (attend_span(plan, &queries, span, false, queries.partial))
             merge(plan, &queries, queries.partial);
     }
     const struct view *out = &plan->node->out;
@@ -148,15 +156,21 @@ static void finish_block(const void *job, int64_t block, int thread) {
     }
 }
 
-// A span's heads lie side by side in the cache, so they are neighbouring tasks.
-static void attend_one_span(const void *job, int64_t task, int thread) {
+// A task is a run of parts, each of one block and one span, in the order of the cache.
+static void attend_parts(const void *job, int64_t task, int thread) {
     const struct plan *plan = job;
-    const int64_t block = task % plan->blocks, span = task / plan->blocks;
-    const struct queries queries = find_queries(plan, block, thread);
-    float *out = plan->partials + (block * plan->spans + span) * plan->most_queries * plan->width;
-    scale_queries(plan, &queries);
-    if (!attend_span(plan, &queries, span, out))
-        for (int i = 1; i <= queries.count; i++) out[i * plan->width + TOTAL] = 0;
+    const int64_t parts = plan->blocks * plan->spans, first = task * parts / plan->runs;
+    for (int64_t part = first; part < (task + 1) * parts / plan->runs; part++) {
+        const int64_t block = part % plan->blocks, span = part / plan->blocks;
+        const struct queries queries = find_queries(plan, block, thread);
+        float *out =
+            plan->partials + (block * plan->spans + span) * plan->most_queries * plan->width;
+        scale_queries(plan, &queries);
+        const bool is_cached = queries.count <= FEW_QUERIES && plan->node->in[1].format == F16 &&
+                               part - block - plan->blocks >= first;
+        if (!attend_span(plan, &queries, span, is_cached, out))
+            for (int i = 1; i <= queries.count; i++) out[i * plan->width + TOTAL] = 0;
+    }
 }
 
 bool run_attention(struct runner *runner, const struct node *node) {
@@ -178,7 +192,10 @@ bool run_attention(struct runner *runner, const struct node *node) {
     if (few_blocks && plan.spans > 1 && partials <= MOST_PARTIALS_BYTES) {
         if (!reserve(&runner->partials, partials)) return false;
         plan.partials = (float *)runner->partials.bytes;
-        run_tasks(runner->pool, plan.blocks * plan.spans, attend_one_span, &plan);
+        // With few queries memory sets the pace, and long runs let it be read ahead.
+        plan.runs = plan.blocks * plan.spans;
+        if (plan.most_queries <= FEW_QUERIES) plan.runs = smaller(plan.runs, runner->threads);
+        run_tasks(runner->pool, plan.runs, attend_parts, &plan);
     }
     run_tasks(runner->pool, plan.blocks, finish_block, &plan);
     return true;

@@ -2,7 +2,9 @@
 #include "node.h"
 
 // A group's inputs should stay in a core's cache while the weights stream past.
-enum { GROUP_BYTES = 384 << 10, LEAST_GROUP = 64, TASKS_A_THREAD = 8, LEAST_TASK = 1 << 15 };
+enum { GROUP_BYTES = 384 << 10, LEAST_GROUP = 64, TASKS_A_THREAD = 8 };
+// In multiply-adds.
+enum { LEAST_TASK = 1 << 15, LONG_TASK = 1 << 25 };
 
 // Some tokens that meet one matrix. They begin at a tile.
 struct group {
@@ -137,7 +139,10 @@ bool run_product(struct runner *runner, const struct node *node) {
                   &plan);
         if (is_single) runner->prepared_for = w->format;
     }
-    const int64_t share = rows * plan.group_count / (TASKS_A_THREAD * runner->threads);
+    // More tasks share the work more evenly, but each begins with weights that nothing prefetched.
+    const int64_t work = rows * depth * greater(plan.places, WIDEST_TILE) / runner->threads;
+    const int64_t tasks = runner->threads * smaller(work / LONG_TASK + 1, TASKS_A_THREAD);
+    const int64_t share = divide_up(rows * plan.group_count, tasks);
     const int64_t least = divide_up(LEAST_TASK, depth * greater(plan.places, 1));
     plan.task_rows =
         round_up(greater(smaller(share, divide_up(rows, runner->threads)), least), SLAB);

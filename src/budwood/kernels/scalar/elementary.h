@@ -77,19 +77,22 @@ static inline float from_half(uint16_t half) {
     return float_of(sign | ((rest << 13) + ((rest >= 0x7C00 ? 224u : 112u) << 23)));
 }
 
+static inline uint32_t either(bool first, uint32_t a, uint32_t b) { return b ^ ((a ^ b) & -first); }
+
+// Without branches, so that a compiler can do several at once.
 static inline uint16_t to_half(float x) {
-    uint32_t sign = bits_of(x) >> 16 & 0x8000, rest = bits_of(x) & 0x7FFFFFFF;
-    if (rest > bits_of(INFINITY)) return 0x7E00;
-    if (rest >= bits_of(0x1p16f)) return sign | 0x7C00;
-    if (rest < bits_of(0x1p-14f)) return sign | round_to_even(float_of(rest) * 0x1p24f);
-    return sign | (rest - (112u << 23) + 0xFFF + (rest >> 13 & 1)) >> 13;
+    const int32_t sign = bits_of(x) >> 16 & 0x8000, rest = bits_of(x) & 0x7FFFFFFF;
+    uint32_t half = (rest - (112u << 23) + 0xFFF + (rest >> 13 & 1)) >> 13;
+    half = either(rest < (int32_t)bits_of(0x1p-14f), round_to_even(float_of(rest) * 0x1p24f), half);
+    half = either(rest >= (int32_t)bits_of(0x1p16f), 0x7C00, half);
+    return either(rest > (int32_t)bits_of(INFINITY), 0x7E00, sign | half);
 }
 
 // The sum of 16 partial sums, by halves.
 static inline float fold(float *lanes) {
-    for (int half = 8; half; half /= 2)
-        for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
-    return lanes[0];
+    for (int i = 0; i < 8; i++) lanes[i] += lanes[i + 8];
+    for (int i = 0; i < 4; i++) lanes[i] += lanes[i + 4];
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
 }
 
 float fixed_exp2(float x);

@@ -161,13 +161,11 @@ float round_to_bytes(const float *x, int count, float peak, int8_t *q) {
 void encode_row(enum format format, const float *x, int64_t count, uint8_t *row) {
     if (format == F32) {
         memmove(row, x, count * sizeof *x);
-        return;
-    }
-    for (int64_t i = 0; i < count; i += LAYOUTS[format].values, row += block_bytes(format)) {
-        float first = x[i];
-        if (format == Q8_0)
-            first = round_to_bytes(x + i, 32, peak_of(x + i, 32), (int8_t *)row + 2);
-        const uint16_t half = to_half(first);
-        memcpy(row, &half, sizeof half);
+    } else if (format == F16) {
+        for (int64_t i = 0; i < count; i++) ((uint16_t *)row)[i] = to_half(x[i]);
+    } else {
+        for (int64_t i = 0; i < count; i += 32, row += block_bytes(Q8_0))
+            *(uint16_t *)row =
+                to_half(round_to_bytes(x + i, 32, peak_of(x + i, 32), (int8_t *)row + 2));
     }
 }

@@ -2,17 +2,29 @@
 
 #include "lanes.h"
 
-// As fixed_exp2, for x up to GREATEST_EXPONENT.
-INLINE floats bounded_exp2(floats x) {
-    const floats shifted = x + ROUNDER, fraction = x - (shifted - ROUNDER);
-    floats sum = each(EXP2_SERIES[0]);
-    EACH (i, 6) sum = fused(sum, fraction, each(EXP2_SERIES[i + 1]));
-    const floats power = sum * (floats)(((words)shifted + 127) << 23);
-    return (floats)(~(x < LEAST_EXPONENT) & (ints)power);
+enum { INTERLEAVED = 4 };
+
+// As fixed_exp2, for x up to GREATEST_EXPONENT. Each step waits for the last, so vectors take
+// turns.
+INLINE void bounded_exp2(floats *x, int count) {
+    floats shifted[INTERLEAVED], fraction[INTERLEAVED], sum[INTERLEAVED];
+    EACH (v, count) shifted[v] = x[v] + ROUNDER, sum[v] = each(EXP2_SERIES[0]);
+    EACH (v, count) fraction[v] = x[v] - (shifted[v] - ROUNDER);
+    EACH (i, 6)
+        EACH (v, count) {
+            sum[v] = fused(sum[v], fraction[v], each(EXP2_SERIES[i + 1]));
+            IN_REGISTER(sum[v]);
+        }
+    EACH (v, count) {
+        const floats power = sum[v] * (floats)(((words)shifted[v] + 127) << 23);
+        x[v] = (floats)(~(x[v] < LEAST_EXPONENT) & (ints)power);
+    }
 }
 
 INLINE floats vector_exp2(floats x) {
-    return choose(x > GREATEST_EXPONENT, each(INFINITY), bounded_exp2(x));
+    floats power = x;
+    bounded_exp2(&power, 1);
+    return choose(x > GREATEST_EXPONENT, each(INFINITY), power);
 }
 
 INLINE floats vector_sigmoid(floats x) { return 1 / (1 + vector_exp2(x * -LOG2_E)); }

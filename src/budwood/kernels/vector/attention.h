@@ -14,6 +14,8 @@ struct update {
     size_t left_stride, right_stride, out_stride;
     int depth;
     bool adds;
+    const uint8_t
+        *ahead; // to prefetch meanwhile: as many bytes as `right` has, if those are halves
 };
 
 INLINE void update_tile(int rows, bool halves, const struct update *u, int first) {
@@ -26,6 +28,7 @@ INLINE void update_tile(int rows, bool halves, const struct update *u, int first
 #pragma GCC unroll 2
     for (int k = 0; k < u->depth; k++, right += u->right_stride) {
         floats column[WIDE];
+        if (halves) __builtin_prefetch(u->ahead + 2 * k * COLUMNS, 0, 2);
         EACH (v, WIDE)
             column[v] = halves ? from_halves(right + 2 * v * LANES)
                                : (floats)load_words(right + 4 * v * LANES);
@@ -53,7 +56,7 @@ static void update_by_floats(int rows, const struct update *u) { update_rows(row
 
 // With few queries, converting the cache's halves ahead of their use would cost more than it saves.
 INLINE bool is_direct(const struct span *s, struct cached cache) {
-    return s->queries <= 12 && cache.format == F16;
+    return s->queries <= FEW_QUERIES && cache.format == F16;
 }
 
 INLINE void prefetch_rows(struct cached cache, int first, int count) {
@@ -95,9 +98,10 @@ static void score_keys(const struct span *s, float *scores, float *staged) {
     for (int first = 0; first < s->keys; first += COLUMNS) {
         const uint8_t *rows = k.rows + first * k.stride;
         const int count = smaller(s->keys - first, COLUMNS);
-        struct update u = {s->q,        staged,        scores + first, k.width,
-                           4 * COLUMNS, SCORES_STRIDE, k.width,        false};
-        prefetch_rows(k, first + COLUMNS, COLUMNS);
+        struct update u = {s->q,    staged,      scores + first,
+                           k.width, 4 * COLUMNS, SCORES_STRIDE,
+                           k.width, false,       k.ahead + 2 * first * k.width};
+        if (!s->is_cached) prefetch_rows(k, first + COLUMNS, COLUMNS);
         if (count < COLUMNS || k.width % 8) {
             memset(staged, 0, k.width * COLUMNS * sizeof *staged);
             for (int key = 0; key < count; key++) {
@@ -114,7 +118,7 @@ static void score_keys(const struct span *s, float *scores, float *staged) {
                 for (int i = 0; i < k.width * COLUMNS; i += LANES)
                     store(from_halves(halves + i), staged + i);
         }
-        prefetch_rows(s->v, first, COLUMNS);
+        if (!s->is_cached) prefetch_rows(s->v, first, COLUMNS);
         (u.right == halves ? update_by_halves : update_by_floats)(s->queries, &u);
     }
 }
@@ -140,15 +144,22 @@ static void weigh(const struct span *s, const uint16_t *mask, float *scores, flo
             store(score, scores + key + v * LANES);
         }
     EACH (v, STEP) peaks[0] = maximum(peaks[v], peaks[0]);
-    float peak = -INFINITY, lanes[16];
-    EACH (lane, LANES) peak = larger(peaks[0][lane], peak);
-    const float reference = peak == -INFINITY ? 0 : peak;
-    for (int key = 0; key < keys; key += 16)
-        EACH (v, STEP) {
-            const floats weight = bounded_exp2(load(scores + key + v * LANES) - reference);
-            totals[v] += weight;
-            store(weight, scores + key + v * LANES);
+    float lanes[16];
+    store(peaks[0], lanes);
+    EACH (round, __builtin_ctz(LANES))
+        EACH (i, LANES / 2 >> round) lanes[i] = larger(lanes[i + (LANES / 2 >> round)], lanes[i]);
+    const float peak = lanes[0], reference = peak == -INFINITY ? 0 : peak;
+    for (int key = round_up(keys, 16); key % (INTERLEAVED * LANES); key += LANES)
+        store(each(-INFINITY), scores + key);
+    for (int key = 0; key < keys; key += INTERLEAVED * LANES) {
+        floats weights[INTERLEAVED];
+        EACH (v, INTERLEAVED) weights[v] = load(scores + key + v * LANES) - reference;
+        bounded_exp2(weights, INTERLEAVED);
+        EACH (v, INTERLEAVED) {
+            totals[v % STEP] += weights[v];
+            store(weights[v], scores + key + v * LANES);
         }
+    }
     memcpy(lanes, totals, sizeof lanes);
     end[PEAK] = peak + 0.0f;
     end[TOTAL] = fold(lanes);
@@ -156,6 +167,11 @@ static void weigh(const struct span *s, const uint16_t *mask, float *scores, flo
 
 // One value, as floats. Each COLUMNS of it go to a panel of their own.
 INLINE void stage_value(const uint8_t *row, struct cached v, float *staged) {
+    if (v.format == F16 && v.width % COLUMNS == 0) {
+        for (int d = 0; d < v.width; d += COLUMNS, staged += STAGED_KEYS * COLUMNS)
+            EACH (i, WIDE) store(from_halves(row + 2 * (d + i * LANES)), staged + i * LANES);
+        return;
+    }
     for (int d = 0; d < round_up(v.width, COLUMNS); d += LANES) {
         floats some = each(0);
         if (v.format == Q8_0 && d < v.width) {
@@ -180,8 +196,15 @@ static void sum_values(const struct span *s, const float *weights, float *staged
         for (int key = 0; !direct && key < count; key++)
             stage_value(rows + key * v.stride, v, staged + key * COLUMNS);
         for (int d = 0; d < v.width; d += COLUMNS) {
-            struct update u = {weights + first, staged + d * STAGED_KEYS, s->out + d, SCORES_STRIDE,
-                               4 * COLUMNS,     partial_width(v.width),   count,      first > 0};
+            struct update u = {weights + first,
+                               staged + d * STAGED_KEYS,
+                               s->out + d,
+                               SCORES_STRIDE,
+                               4 * COLUMNS,
+                               partial_width(v.width),
+                               count,
+                               first > 0,
+                               v.ahead + 2 * (first * v.width + d * count)};
             if (direct) u.right = rows + 2 * d, u.right_stride = v.stride;
             (direct ? update_by_halves : update_by_floats)(s->queries, &u);
         }

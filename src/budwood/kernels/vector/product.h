@@ -12,7 +12,6 @@ INLINE int lines_in(enum format format) { return scales_in(format) + 8 * chunks_
 
 INLINE void spread_rows(enum format format, struct packed block, int64_t depth, line *to) {
     for (int64_t at = 0; at < depth; at += LAYOUTS[format].values) {
-        prefetch_past(block, block_bytes(format));
         read_scales(format, block, to);
         EACH (j, chunks_in(format))
             EACH (k, 8)
@@ -94,9 +93,20 @@ INLINE struct packed first_block(enum format format, const struct product *p, in
     return (struct packed){p->panels + row * size, PANEL * size};
 }
 
+// Each tile prefetches its share of the next rows, a little with each block. So memory works all
+// the while, and is read in order, which is far the fastest.
+INLINE const uint8_t *prefetch_share(const uint8_t *ahead, size_t share) {
+    for (size_t at = 0; at < share; at += CACHE_LINE) __builtin_prefetch(ahead + at, 0, 2);
+    return ahead + share;
+}
+
 INLINE void multiply_tile(enum format format, int tokens, bool spread, const struct product *p,
                           int64_t row, int64_t token) {
     struct packed block = first_block(format, p, row);
+    const uint32_t bytes = COLUMNS * block_bytes(format), all = p->tokens;
+    const size_t share = row + COLUMNS < p->rows ? (bytes * tokens + all - 1) / all : 0;
+    const uint8_t *ahead = first_block(format, p, row + COLUMNS).at +
+                           bytes * (uint32_t)token / all * (p->depth / LAYOUTS[format].values);
     const char *tile =
         (const char *)p->inputs + token / TILE * TILE * input_bytes(format, p->depth);
     const struct chunk *chunks =
@@ -105,9 +115,13 @@ INLINE void multiply_tile(enum format format, int tokens, bool spread, const str
     line *lines = p->scratch, scales[MOST_SCALES];
     floats sums[TILE][WIDE];
     EACH (t, tokens)
-        EACH (v, WIDE) sums[t][v] = each(0);
+        EACH (v, WIDE) {
+            sums[t][v] = each(0);
+            if (tokens > 1)
+                __builtin_prefetch(p->outputs[token + t] + p->first_row + row + v * LANES);
+        }
     for (int64_t left = p->depth; left; left -= LAYOUTS[format].values) {
-        if (!spread) prefetch_past(block, block_bytes(format));
+        ahead = prefetch_share(ahead, share);
         if (is_quantised(format)) {
             if (!spread) read_scales(format, block, scales);
             add_block(format, tokens, spread, block, spread ? lines : scales, chunks, sums);

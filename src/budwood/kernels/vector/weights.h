@@ -79,12 +79,3 @@ INLINE void read_scales(enum format format, struct packed block, words (*scales)
         }
     }
 }
-
-// Weights are read once, in order, and far faster with this.
-INLINE void prefetch_past(struct packed block, int size) {
-    enum { AHEAD = 2048 };
-    EACH (panel, COLUMNS / PANEL)
-        for (int at = 0; at < PANEL * size; at += CACHE_LINE)
-            __builtin_prefetch(
-                (void *)((uintptr_t)block.at + panel * block.next_panel + AHEAD + at));
-}
