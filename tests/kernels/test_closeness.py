@@ -37,15 +37,14 @@ def error(case, ours, theirs):
 
 
 def limit(case):
-    """Both round a quantised product's inputs and a quantised cache to bytes, and differently."""
-    return 0.1 if "Q" in case.weights or case.kv_type != "f16" else 0.02
+    """The two round inputs to bytes differently, and only llama.cpp rounds them to BF16."""
+    return 0.003 if case.weights in ("F32", "F16") and case.kv_type == "f16" else 0.12
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_model_agrees_with_llama_cpp(name, tmp_path):
     case = CASES[name]
     found = error(case, logits(case, tmp_path), logits(case, tmp_path, theirs=True))
-    print(name, found)
     assert found < limit(case)
 
 

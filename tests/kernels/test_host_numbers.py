@@ -39,7 +39,9 @@ def test_longrope_has_a_probe_for_each_set_of_divisors(tmp_path):
     assert (long[0], long[1] == short[1], long[2] == short[2]) == (None, False, False)
 
 
-@pytest.mark.parametrize(("scale", "because"), [(0.0, None), (0.1, "the kernels lack MUL")])
+@pytest.mark.parametrize(
+    ("scale", "because"), [(0.0, None), (0.1, "the kernels lack MUL on factors for each position")]
+)
 def test_a_temperature_for_each_position_pins_the_model(scale, because, tmp_path):
     case = CASES["mistral3"].plus({"attention.temperature_scale": scale})
     assert run(case, tmp_path)[0] == because

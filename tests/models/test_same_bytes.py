@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -81,7 +82,7 @@ def write_checkpoint(folder, scaling, make=weights):
 
 
 def sha256(path):
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -89,7 +90,7 @@ def sha256(path):
 def test_each_type_and_scaling_has_its_digest(tmp_path, simd):
     folders = [write_checkpoint(tmp_path / scaling, scaling) for scaling in SCALINGS]
     cases = [f"{folder.name}:{quant}" for folder in folders for quant in CONVERSIONS]
-    script = "import sys; from budwood.models import resolve as r; print(*map(r, sys.argv[1:]), sep='\\n')"
+    script = "import sys, budwood.models as m; print(*map(m.resolve, sys.argv[1:]), sep='\\n')"
     off = {} if simd else {"NPY_DISABLE_CPU_FEATURES": " ".join(dispatch.__cpu_dispatch__)}
     files = subprocess.run(
         [sys.executable, "-c", script, *(f"{tmp_path}/{case}" for case in cases)],

@@ -37,8 +37,11 @@ static void refuse(struct state *state, const struct tensor *t) {
     for (int i = 0; i < 5 && !odd; i++)
         if (t->sources[i] && format_of(t->sources[i]) == UNKNOWN) odd = t->sources[i];
     char name[48];
-    snprintf(name, sizeof name, "%s%s%s", ggml.op_desc(t), odd ? " on " : "",
-             odd ? ggml.type_name(odd->type) : "");
+    const char *detail = odd                      ? ggml.type_name(odd->type)
+                         : has_foreign_factors(t) ? "factors for each position"
+                                                  : NULL;
+    snprintf(name, sizeof name, "%s%s%s", ggml.op_desc(t), detail ? " on " : "",
+             detail ? detail : "");
     if (strstr(state->refusal, name) ||
         strlen(state->refusal) + 2 + sizeof name > sizeof state->refusal)
         return;

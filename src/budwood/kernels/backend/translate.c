@@ -42,9 +42,15 @@ static bool floats(const struct tensor *t, struct node *n) {
 }
 
 // Factors that llama.cpp works out for each batch, such as attention's temperature, come from the C
-// library's functions. A probe of the first positions cannot vouch for those.
+// library's functions. A probe of the first positions cannot vouch for those. The embeddings' scale
+// comes the same way, but is one constant.
+bool has_foreign_factors(const struct tensor *t) {
+    return !strcmp(ggml.op_desc(t), "MUL") && (t->sources[1]->flags & GGML_INPUT) &&
+           strcmp(t->sources[1]->name, "inp_scale_rows");
+}
+
 static bool factors(const struct tensor *t, struct node *n) {
-    return floats(t, n) && !(t->sources[1]->flags & GGML_INPUT);
+    return floats(t, n) && !has_foreign_factors(t);
 }
 
 static bool product(const struct tensor *t, struct node *n) {

@@ -20,7 +20,7 @@ _VALUE_TYPES = {
     str: gguf.GGUFValueType.STRING,
     list: gguf.GGUFValueType.ARRAY,
 }
-# Below this a block's scale is subnormal in 32 bits. In the 16 that are stored, it is 0 long before.
+# Below this a block's scale is subnormal in 32 bits. In the 16 that are stored, it is already 0.
 _LEAST_PEAK = np.float32(math.ldexp(1, -119))
 
 
