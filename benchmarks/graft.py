@@ -119,7 +119,7 @@ def one_round(options: argparse.Namespace, model: Path, file: Path, home: Path) 
         prefill = theirs["first_token_s"] / cold["first_token_s"]
         figures[f"cold prefill speed / llama.cpp {kernel}"] = prefill
         figures[f"decode speed / llama.cpp {kernel}"] = step_s(theirs) / ours_step_s
-    engine_mb = bare[options.attention]["peak_mb"]
+    engine_mb = min(theirs["peak_mb"] for theirs in bare.values())
     return figures | {
         "memory above llama.cpp, cold (MB)": cold["peak_mb"] - engine_mb,
         "memory above llama.cpp, grafted (MB)": warm[0]["peak_mb"] - engine_mb,
@@ -132,7 +132,7 @@ def main() -> None:
     parser.add_argument("text", type=Path, help="a long UTF-8 text, such as a novel")
     parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--tokens", type=int, default=4096)
-    parser.add_argument("--attention", choices=["plain", "flash"], default="plain")
+    parser.add_argument("--attention", choices=["auto", "plain", "flash"], default="auto")
     parser.add_argument("--other-blocks", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

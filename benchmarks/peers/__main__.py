@@ -9,12 +9,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.peers import own, prefix, report, trace
+from benchmarks.peers import own, prefix, report, speed, trace
 from benchmarks.peers.setting import Setting
 from budwood.engine import machine
 from budwood.models import resolve
 
-PARTS = ("prefix", "python", "bench", "trace", "speculation", "start", "scale")
+PARTS = ("speed", "limits", "prefix", "python", "trace", "speculation", "start", "scale")
 
 
 def main() -> None:
@@ -23,17 +23,16 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--llama", type=Path, help="the folder of llama-server and llama-bench")
+    parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench")
     parser.add_argument("--problems", type=Path, help="a split that benchmarks.problems wrote")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--sizes", nargs="+", type=int, default=[512, 2048, 7680])
     parser.add_argument("--context", type=int, default=8192)
     parser.add_argument("--threads", type=int, default=machine.usable_cores())
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cold-rounds", type=int, default=1)
     options = parser.parse_args()
-    sized = {"prefix": prefix.run, "python": prefix.run_python_peers}
-    sized |= {"bench": prefix.against_llama_bench} if options.llama else {}
-    jobs = {
+    sized = {"limits": speed.limits, "prefix": prefix.run, "python": prefix.run_python_peers}
+    jobs = {"speed": speed.run} | {
         f"{part} {n}": partial(run, size=n) for n in options.sizes for part, run in sized.items()
     }
     jobs |= {"trace": trace.run, "start": own.start_up, "scale": own.scale}
@@ -42,8 +41,8 @@ def main() -> None:
     options.out.mkdir(exist_ok=True)
     saved = options.out / "peers.json"
     state = json.loads(saved.read_text()) if saved.exists() else {"done": [], "figures": {}}
-    given = {name: getattr(options, name) for name in ("model", "llama", "threads", "context")}
-    given |= {"rounds": options.rounds, "cold_rounds": options.cold_rounds}
+    names = ("model", "llama", "ik", "threads", "context", "rounds")
+    given = {name: getattr(options, name) for name in names}
     if state.setdefault("options", repr(given)) != repr(given):
         parser.error(f"{options.out} has figures for other options. Give another folder.")
     given |= {"gguf": resolve(options.model), "text": options.text.read_text()}

@@ -2,15 +2,25 @@
 
 import itertools
 import json
+import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.peers.setting import Setting, drop_from_page_cache, read_plainly, seconds
+from benchmarks.peers.setting import (
+    Setting,
+    drop_from_page_cache,
+    read_plainly,
+    seconds,
+    watching_memory,
+)
+from budwood import Answer
 from budwood.graft.request import Message, Prompt
 
+STEPS = 32
 _SUBJECTS = ("people", "places", "plans", "jokes", "ships", "meals", "fears", "names", "days")
 
 
@@ -23,42 +33,33 @@ class Question:
 
 def run(setting: Setting, size: int) -> None:
     record = partial(setting.record, f"{size:,} tokens, seconds")
-    questions = _questions(setting, size)
-    _budwood(setting, f"home-{size}", questions, record)
-    for flash in ("off", "on") if setting.llama else ():
-        _llama_server(setting, flash, questions, record)
+    questions = make_questions(setting, size)
+    kernels = ("off", "on") if setting.llama else ()
+    _budwood_cold(setting, size, next(questions))
+    for flash in kernels:
+        _llama_server_cold(setting, size, flash, next(questions))
+    assert 10 * setting.rounds + 3 < 72, "a question would be found stored"
+    # In turns, since a shared machine's speed drifts.
+    for _ in range(setting.rounds):
+        _budwood_restarts(setting, questions, record)
+        for flash in kernels:
+            _llama_server_restarts(setting, flash, questions, record)
 
 
 def run_python_peers(setting: Setting, size: int) -> None:
     record = partial(setting.record, f"{size:,} tokens, seconds")
-    questions = _questions(setting, size)
+    questions = make_questions(setting, size)
     _llama_cpp_python(setting, questions, record)
     if not Path(setting.model).is_file():
         _transformers(setting, questions, record)
 
 
-def against_llama_bench(setting: Setting, size: int) -> None:
-    record = partial(setting.record, f"{size:,} tokens, tokens a second")
-    questions, steps = _questions(setting, size), 32
-    command = [setting.llama / "llama-bench", "-m", setting.gguf, "-t", setting.threads, "-r", 1]
-    command += ["-fa", "off,on", "--no-warmup", "-o", "json"]
-    for number in range(setting.cold_rounds):
-        with setting.budwood(f"bench-{size}-{number}", speculate=False) as budwood:
-            answer = budwood.run(next(questions).prompt.messages, max_tokens=steps + 1)
-        usage, timings = answer.usage, answer.timings
-        record("prefill, Budwood", usage.prompt_tokens / timings.first_token_s)
-        decoding = timings.total_s - timings.first_token_s
-        record("decode, Budwood", (usage.completion_tokens - 1) / decoding)
-        for name, flags in (
-            ("prefill", ["-p", size, "-n", 0]),
-            ("decode", ["-p", 0, "-n", steps, "-d", size]),
-        ):
-            done = subprocess.run(list(map(str, command + flags)), capture_output=True, check=True)
-            for flash, row in zip(("off", "on"), json.loads(done.stdout), strict=True):
-                record(f"{name}, llama-bench, flash {flash}", row["avg_ts"])
+def decode_speed(answer: Answer) -> float:
+    timings = answer.timings
+    return (answer.usage.completion_tokens - 1) / (timings.total_s - timings.first_token_s)
 
 
-def _questions(setting: Setting, size: int) -> Iterator[Question]:
+def make_questions(setting: Setting, size: int) -> Iterator[Question]:
     """Each has at most 32 tokens after the prefix, template included."""
     with setting.budwood("tokens") as budwood:
         grafter = budwood._runner.load()
@@ -80,61 +81,98 @@ def _questions(setting: Setting, size: int) -> Iterator[Question]:
     )
 
 
-def _budwood(setting: Setting, home: str, questions: Iterator[Question], record) -> None:
-    assert 4 * setting.rounds + setting.cold_rounds < 72, "a question would be found stored"
+def _record_cold(setting: Setting, size: int, name: str, *figures: float) -> None:
+    tokens, first_token_s, decoding, peak_mb = figures
+    setting.record(f"{size:,} tokens, seconds", f"{name}, cold", first_token_s)
+    setting.record(f"reading {size:,} tokens, tokens a second", name, tokens / first_token_s)
+    setting.record(f"decoding after {size:,} tokens, tokens a second", name, decoding)
+    setting.record(f"peak memory with {size:,} tokens, MB", name, peak_mb)
 
-    def first_token(budwood, *, fresh: bool = False) -> float:
-        answer = budwood.run(next(questions).prompt.messages, max_tokens=1, fresh=fresh)
+
+def _budwood_cold(setting: Setting, size: int, question: Question) -> None:
+    """The command itself, so that the peak of memory is all its own. It deposits as it reads."""
+    (message,), file = question.prompt.messages, setting.work / "prefix.txt"
+    file.write_text(message.files[0])
+    command = [sys.executable, "-m", "budwood", "run", "-m", setting.gguf, "-f", file, "--json"]
+    command += ["--threads", setting.threads, "--context", setting.context, "--no-speculate"]
+    command += ["--max-tokens", STEPS + 1, message.content]
+    environment = os.environ | {"BUDWOOD_HOME": str(setting.work / "home")}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with (
+        subprocess.Popen(list(map(str, command)), env=environment, **pipes) as process,
+        watching_memory(process.pid) as peak_mb,
+    ):
+        answer = json.load(process.stdout)
+    usage, timings = answer["usage"], answer["timings"]
+    decoding = (usage["completion_tokens"] - 1) / (timings["total_s"] - timings["first_token_s"])
+    figures = usage["prompt_tokens"], timings["first_token_s"], decoding, peak_mb()
+    _record_cold(setting, size, "Budwood", *figures)
+
+
+def _budwood_restarts(setting: Setting, questions: Iterator[Question], record) -> None:
+    def first_token(budwood) -> float:
+        question = next(questions)
+        answer = budwood.run(question.prompt.messages, max_tokens=1)
+        assert answer.usage.grafted_tokens == question.shared
         return answer.timings.first_token_s
 
-    with setting.budwood(home) as budwood:
-        record("Budwood, cold, depositing", first_token(budwood))
-        for _ in range(setting.cold_rounds):
-            record("Budwood, fresh", first_token(budwood, fresh=True))
-    files = list((setting.work / home).glob("blocks/*/*.kv"))
-    for _ in range(setting.rounds):
+    files = list((setting.work / "home").glob("blocks/*/*.kv"))
+    drop_from_page_cache(files)
+    record("limit: a plain read, dropped cache", seconds(read_plainly, files))
+    record("limit: a plain read, page cache", seconds(read_plainly, files))
+    with setting.budwood("home") as budwood:
+        record("Budwood, restart, page cache", first_token(budwood))
+        record("Budwood, still in the context", first_token(budwood))
+        question, grafter = next(questions), budwood._runner.load()
+        assert grafter.engine.keep(question.shared)
+        asking = seconds(grafter.engine.predict, question.tokens[question.shared :])
+        record("limit: the question alone", asking)
+        links = grafter.prefix(question.prompt)
+        for cache in ("page", "dropped"):
+            grafter.engine.reset()
+            drop_from_page_cache(files * (cache == "dropped"))
+            record(f"Budwood, restore alone, {cache} cache", grafter.deposit(links).seconds)
+    with setting.budwood("home") as budwood:
+        budwood.load()
         drop_from_page_cache(files)
-        record("limit: a plain read, dropped cache", seconds(read_plainly, files))
-        record("limit: a plain read, page cache", seconds(read_plainly, files))
-        with setting.budwood(home) as budwood:
-            record("Budwood, restart, page cache", first_token(budwood))
-            record("Budwood, still in the context", first_token(budwood))
-            question, engine = next(questions), budwood._runner.load().engine
-            assert engine.keep(question.shared)
-            asking = seconds(engine.predict, question.tokens[question.shared :])
-            record("limit: the question alone", asking)
-            engine.reset()
-            links = budwood._runner.load().prefix(question.prompt)
-            drop_from_page_cache(files)
-            record(
-                "Budwood, restore alone, dropped cache",
-                budwood._runner.load().deposit(links).seconds,
-            )
-        with setting.budwood(home) as budwood:
-            drop_from_page_cache(files)
-            record("Budwood, restart, dropped cache", first_token(budwood))
+        record("Budwood, restart, dropped cache", first_token(budwood))
 
 
-def _llama_server(setting: Setting, flash: str, questions: Iterator[Question], record) -> None:
-    name, slot = f"llama-server, flash {flash}", {"filename": "slot.bin"}
+def _llama_server_cold(setting: Setting, size: int, flash: str, question: Question) -> None:
+    request = {"prompt": question.tokens, "n_predict": STEPS + 1, "ignore_eos": True}
+    with setting.llama_server(flash) as client:
+        with watching_memory(client.pid) as peak_mb:
+            timings = client.post("/completion", json=request | {"temperature": 0}).json()[
+                "timings"
+            ]
+        slot = {"filename": f"flash-{flash}.bin"}
+        client.post("/slots/0?action=save", json=slot).raise_for_status()
+    assert timings["prompt_n"] == len(question.tokens)
+    decoding = 1000 * STEPS / timings["predicted_ms"]
+    figures = timings["prompt_n"], timings["prompt_ms"] / 1000, decoding, peak_mb()
+    _record_cold(setting, size, f"llama-server, flash {flash}", *figures)
 
-    def ask(client, *, warm: bool = True) -> None:
+
+def _llama_server_restarts(
+    setting: Setting, flash: str, questions: Iterator[Question], record
+) -> None:
+    name, slot = f"llama-server, flash {flash}", f"flash-{flash}.bin"
+
+    def ask(client) -> None:
         question = next(questions)
         reply = client.post("/completion", json={"prompt": question.tokens, "n_predict": 1})
-        assert (reply.json()["timings"]["cache_n"] >= question.shared) == warm
+        assert reply.json()["timings"]["cache_n"] >= question.shared
 
     def restore_and_ask(client) -> None:
-        client.post("/slots/0?action=restore", json=slot).raise_for_status()
+        client.post("/slots/0?action=restore", json={"filename": slot}).raise_for_status()
         ask(client)
 
-    with setting.llama_server(flash) as client:
-        record(f"{name}, cold", seconds(ask, client, warm=False))
-        client.post("/slots/0?action=save", json=slot).raise_for_status()
-    for _, cache in itertools.product(range(setting.rounds), ("page", "dropped")):
+    for cache in ("dropped", "page"):
         with setting.llama_server(flash) as client:
-            drop_from_page_cache([setting.work / "slot.bin"] * (cache == "dropped"))
+            drop_from_page_cache([setting.work / slot] * (cache == "dropped"))
             record(f"{name}, slot restore, {cache} cache", seconds(restore_and_ask, client))
-            record(f"{name}, in memory", seconds(ask, client))
+            if cache == "page":
+                record(f"{name}, in memory", seconds(ask, client))
 
 
 def _llama_cpp_python(setting: Setting, questions: Iterator[Question], record) -> None:

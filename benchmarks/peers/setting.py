@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,8 +24,8 @@ class Setting:
     threads: int
     context: int
     rounds: int
-    cold_rounds: int
     llama: Path | None
+    ik: Path | None
     work: Path
     figures: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
@@ -50,6 +52,7 @@ class Setting:
                 while not _is_ready(client):
                     assert server.poll() is None, "llama-server did not start"
                     time.sleep(0.05)
+                client.pid = server.pid
                 yield client
             finally:
                 server.kill()
@@ -59,6 +62,24 @@ def _is_ready(client: httpx2.Client) -> bool:
     with contextlib.suppress(httpx2.TransportError):
         return client.get("/health").status_code == 200
     return False
+
+
+@contextlib.contextmanager
+def watching_memory(pid: int) -> Iterator[Callable[[], float]]:
+    """Yields the process's peak in MB. What `wait4` reports would include its parent's."""
+    done, peaks = threading.Event(), []
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            peaks.extend(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield lambda: int(peaks[-1]) * 1024 / 1e6
+    finally:
+        done.set()
+        watcher.join()
 
 
 def seconds(work, *arguments: object, **options: object) -> float:
