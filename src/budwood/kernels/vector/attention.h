@@ -146,8 +146,10 @@ static void weigh(const struct span *s, const uint16_t *mask, float *scores, flo
     EACH (v, STEP) peaks[0] = maximum(peaks[v], peaks[0]);
     float lanes[16];
     store(peaks[0], lanes);
-    EACH (round, __builtin_ctz(LANES))
-        EACH (i, LANES / 2 >> round) lanes[i] = larger(lanes[i + (LANES / 2 >> round)], lanes[i]);
+    EACH (round, __builtin_ctz(LANES)) {
+        const int half = LANES / 2 >> round;
+        EACH (i, half) lanes[i] = larger(lanes[i + half], lanes[i]);
+    }
     const float peak = lanes[0], reference = peak == -INFINITY ? 0 : peak;
     for (int key = round_up(keys, 16); key % (INTERLEAVED * LANES); key += LANES)
         store(each(-INFINITY), scores + key);
