@@ -96,6 +96,9 @@ INLINE struct packed first_block(enum format format, const struct product *p, in
 // Each tile prefetches its share of the next rows, a little with each block. So memory works all
 // the while, and is read in order, which is far the fastest.
 INLINE const uint8_t *prefetch_share(const uint8_t *ahead, size_t share) {
+    // A busy core seems to drop prefetches: asking for each line again, this much later, is faster.
+    enum { LAG = 8192 };
+    for (size_t at = 0; at < share; at += CACHE_LINE) __builtin_prefetch(ahead - LAG + at, 0, 2);
     for (size_t at = 0; at < share; at += CACHE_LINE) __builtin_prefetch(ahead + at, 0, 2);
     return ahead + share;
 }
