@@ -11,6 +11,7 @@ from budwood.graft import runner
 from budwood.graft.caller import Caller
 from budwood.server.borrowed import Borrowed
 from budwood.store import Home
+from tests.kernels.models import CASES, write
 from tests.server.support import server_process, until
 from tests.support import block_files, hit, miss, prose, run_in_new_process
 from tests.tiny import write_model
@@ -58,6 +59,15 @@ def test_one_unrelated_command_is_enough(old, tiny, start):
     assert upgraded.store.stats().tokens == old.tokens
     assert hit(upgraded, **RULES).usage.grafted_tokens == old.tokens
     miss(start(attention="plain"), **RULES)
+
+
+def test_longrope_at_another_context_leaves_a_pin_alone(start, home, tmp_path):
+    model, _ = write(CASES["longrope-long"], tmp_path / "model")
+    warmed = start(model, context=4096).warm(pin="rules", system=prose(1, 400))
+    before, short = pinned_keys(home), start(model, context=1024)
+    assert short.warm(system="Hello").fingerprint != warmed.fingerprint
+    short.close()
+    assert pinned_keys(home) == before
 
 
 def test_a_question_does_not_wait_for_it(old, start, home):

@@ -3,6 +3,8 @@
 import datetime
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -382,3 +384,14 @@ def test_a_model_overwritten_while_loaded_never_poisons_the_store(start, tiny, t
     miss(start(), **A)
     in_use.unlink()
     hit(budwood, **A)
+
+
+def test_a_program_may_exit_with_a_reply_still_open(tiny):
+    script = (
+        "import sys, budwood\n"
+        "reply = budwood.Budwood(sys.argv[1], threads=1).stream(sys.argv[2], raw=True)\n"
+        "pieces = iter(reply)\n"
+        "next(pieces)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tiny, prose(1, 700)], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

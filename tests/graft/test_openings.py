@@ -107,6 +107,14 @@ def test_after_a_restart_only_the_end_is_tokenized(start, tokenized_by, first):
     assert hit(restarted, "And how?", **LONG).usage.grafted_tokens > 3000
 
 
+def test_another_build_of_the_tokenizer_trusts_no_note(start, tokenized_by):
+    miss(start(), **LONG)
+    upgraded = start()
+    upgraded._runner.load().engine.vocabulary.build = "another"
+    assert tokenized_by(upgraded) > 3300
+    assert hit(upgraded, "And how?", **LONG).usage.grafted_tokens > 3000
+
+
 def notes_in(home, statement="SELECT * FROM notes"):
     with contextlib.closing(sqlite3.connect(home / "index.sqlite")) as index, index:
         return index.execute(statement).fetchall()

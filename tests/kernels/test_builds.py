@@ -10,7 +10,7 @@ import pytest
 
 from budwood import kernels
 from tests.kernels.models import CASES, VOCABULARY
-from tests.kernels.test_golden import REPLY, recorded
+from tests.kernels.test_golden import REAL, REPLY, recorded
 from tests.kernels.tools import KERNELS, ROOT, built, emulator, need, output_of, python
 from tests.support import on_a_cpu
 
@@ -62,6 +62,12 @@ def test_clang_gives_each_model_its_golden_digest(tmp_path):
 
 
 @on_a_cpu
+@pytest.mark.real_model
+def test_clang_gives_a_real_model_its_golden_digest(tmp_path):
+    assert digests_on("clang", tmp_path, REAL) == golden(REAL)
+
+
+@on_a_cpu
 def test_whole_models_run_clean_under_the_sanitizers(tmp_path):
     built("sanitized", LIBRARY)
     names = ("gpt-oss", "phi3", "gemma4", "Q4_K_M", "q8_0-kv-mixed", "adapter-on-experts")
@@ -83,8 +89,20 @@ def recordings(tmp_path_factory):
 @on_a_cpu
 @pytest.mark.parametrize(("turn", "name"), list(enumerate(CASES)))
 def test_neon_gives_a_model_its_golden_logits(turn, name, recordings):
-    replay, recording = built(ARM_BUILDS[turn % 2], "replay"), recordings / name / "recording"
-    logits = output_of(*emulator("aarch64", ARM_CPU), replay, recording, "neon", 1 + turn % 3)
-    reply = logits[-4 * VOCABULARY * (len(REPLY) + 1) :]
+    check_on_neon(name, recordings, ARM_BUILDS[turn % 2], 1 + turn % 3, VOCABULARY)
+
+
+@on_a_cpu
+@pytest.mark.real_model
+def test_neon_gives_a_real_model_its_golden_logits(tmp_path):
+    need("qemu-aarch64", "aarch64-linux-gnu-gcc")
+    digests_on("recording", tmp_path, REAL)
+    check_on_neon(REAL, tmp_path, "arm-gcc", 2, 49152)
+
+
+def check_on_neon(name, recordings, build, threads, vocabulary):
+    replay, recording = built(build, "replay"), recordings / name / "recording"
+    logits = output_of(*emulator("aarch64", ARM_CPU), replay, recording, "neon", threads)
+    reply = logits[-4 * vocabulary * (len(REPLY) + 1) :]
     assert hashlib.sha256(reply).hexdigest() == recorded()["models"][name]["logits"]
     assert reply[-32:] not in recording.read_bytes(), "The replay must compute them itself."

@@ -145,6 +145,14 @@ def test_a_model_has_one_digest(name, tmp_path):
         assert digests(model, settings, way, tmp_path / "cache") == expected, way
 
 
+@pytest.mark.parametrize("name", ["gemma4", "F16", "Q4_K_M", "Q8_0-experts", "adapter-on-Q8_0"])
+def test_weights_that_stay_mapped_give_the_same_digest(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("budwood.engine.model_file._PACKED_SHARE", 0)
+    model, settings, file = build(name, tmp_path)
+    found = digests(model, settings, list(ways(name))[-2], tmp_path / "cache")
+    assert {"file": file} | found == recorded()["models"][name]
+
+
 def rewrite():
     before = recorded() if GOLDEN.exists() else {"arithmetic": None}
     models = {}

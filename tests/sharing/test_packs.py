@@ -183,7 +183,7 @@ DAMAGE = {
     "claims": lambda p: _with_member(p, f"blocks/{'0' * 64}.kv", size=2**60),
     "is over 256": _oversized,
     "newer Budwood": lambda p: p.write_bytes(
-        p.read_bytes().replace(b'"format": 1', b'"format": 2')
+        p.read_bytes().replace(b'"format": 2', b'"format": 3')
     ),
     "does not match its digest": lambda p: p.write_bytes(p.read_bytes().replace(b"barn", b"yard")),
     "malformed": lambda p: repack(

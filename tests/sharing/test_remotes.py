@@ -165,9 +165,19 @@ def test_bad_places_are_refused(budwood, tmp_path):
             budwood.sharing().push(url)
     done = in_new_process("remote", "pull", tmp_path / "nothing")
     assert (done.returncode, b"holds no remote" in done.stderr) == (2, True)
-    (tmp_path / "format").write_text("2\n")
+    (tmp_path / "format").write_text("3\n")
     with pytest.raises(InputError, match="newer"):
         budwood.sharing().push(tmp_path)
+
+
+def test_a_push_marks_an_older_remote_so_that_older_readers_leave_it_alone(budwood, tmp_path):
+    (marker := tmp_path / "remote/format").parent.mkdir()
+    marker.write_text("1\n")
+    assert budwood.sharing().pull(marker.parent).ok
+    assert marker.read_text() == "1\n"
+    miss(budwood, system=SYSTEM)
+    assert budwood.sharing().push(marker.parent).ok
+    assert marker.read_text() == "2\n"
 
 
 def test_wrong_credentials_are_named(budwood, s3, monkeypatch):

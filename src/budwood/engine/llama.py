@@ -149,7 +149,9 @@ class LlamaEngine:
     def _open(self, *, flash: bool) -> None:
         model, settings = self._model, self._settings
         remember_tags = partial(self._digests.remember, ["tags", self._described])
-        self.vocabulary: Vocabulary = LlamaVocabulary(model, remember_tags)
+        build = self._described["engine build"]
+        self.vocabulary: Vocabulary = LlamaVocabulary(model, build, remember_tags)
+        self.context_in_formula = model_file.has_longrope(model)
         self.window: int = max(lib.llama_model_n_swa(model), 0)
         self._recurrent = model_file.has_recurrent_layers(model)
         self.max_guess = 0 if self._recurrent else _LONGEST_GUESS

@@ -74,6 +74,12 @@ def has_recurrent_layers(model: Any) -> bool:
     return bool(lib.llama_model_is_recurrent(model) or lib.llama_model_is_hybrid(model))
 
 
+def has_longrope(model: Any) -> bool:
+    """Its files give an original context, and often no type of scaling."""
+    original = _metadata(model, "rope.scaling.original_context_length")
+    return bool(original) and _metadata(model, "rope.scaling.type") not in ("yarn", "linear")
+
+
 def _metadata(model: Any, key: str) -> str:
     def value(name: bytes) -> bytes:
         buffer = ctypes.create_string_buffer(256)

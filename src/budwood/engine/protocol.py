@@ -83,6 +83,10 @@ class Vocabulary(Protocol):
     """The token that this model expects before all others, if any."""
     tags: list[int]
     """The tokens whose kind is not text."""
+    merges: bool
+    """Whether it joins neighbours in pairs, as BPE and SentencePiece do."""
+    build: str
+    """Names the code that tokenizes, which a portable fingerprint leaves out."""
 
     def encode(self, text: str, *, special: bool, continues: bool = False) -> list[int]:
         """`special` matches control tokens. `continues` says that text, not a tag, comes before."""
@@ -108,6 +112,8 @@ class Engine(Protocol):
     threads: int
     context: int
     trained_context: int
+    context_in_formula: bool
+    """Whether the context's size chooses the model's rotary scaling, as under LongRoPE."""
     max_batch: int
     window: int
     """The span of its sliding-window layers, or 0. No saved range may cross a multiple of it."""

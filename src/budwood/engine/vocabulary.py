@@ -9,9 +9,14 @@ from budwood.engine.protocol import TokenKind
 
 
 class LlamaVocabulary:
-    def __init__(self, model: Any, remember: Callable[[Callable[[], str]], str]) -> None:
+    def __init__(
+        self, model: Any, build: str, remember: Callable[[Callable[[], str]], str]
+    ) -> None:
         """`remember` keeps a result for this model between runs."""
         self._vocab = lib.llama_model_get_vocab(model)
+        self.build = build
+        merging = lib.LLAMA_VOCAB_TYPE_BPE, lib.LLAMA_VOCAB_TYPE_SPM
+        self.merges = lib.llama_vocab_type(self._vocab) in merging
         self._pieces: dict[int, bytes] = {}
         self.size: int = lib.llama_vocab_n_tokens(self._vocab)
         template = lib.llama_model_chat_template(model, None)

@@ -4,6 +4,7 @@ import codecs
 import copy
 import functools
 import hashlib
+import sys
 import time
 from collections.abc import Container, Generator
 from threading import Event
@@ -58,9 +59,9 @@ class Grafter:
         self._store = store
         self.builder = PromptBuilder(engine.vocabulary)
         self._tenant = ""
-        # A pinned model may have a tokenizer that does not merge, for which openings are unproved.
-        digest = self.block_fingerprint.digest
-        self._openings = None if pinned else Openings(engine.vocabulary, store, digest)
+        # Openings are unproved for a tokenizer that does not merge.
+        digest, usable = self.block_fingerprint.digest, engine.vocabulary.merges and not pinned
+        self._openings = Openings(engine.vocabulary, store, digest) if usable else None
         # A request asks more than once whether its prompt fits, and which blocks it has.
         self._build = functools.lru_cache(4)(self._build_anew)
         self._grammar_tokenizer: list[Any] = []
@@ -131,11 +132,13 @@ class Grafter:
                     if caller.has_enough():
                         finish_reason = "stop"
         finally:
-            prefill.deposit()
-            # After the reply, as it may have to wait for another process.
-            self._store.record_hits(prefill.grafted)
-            if store and self._openings:
-                self._openings.remember(rendered, self._tenant, tokenized, links)
+            # A reply that is left open is closed only when Python has half shut down.
+            if not sys.is_finalizing():
+                prefill.deposit()
+                # After the reply, as it may have to wait for another process.
+                self._store.record_hits(prefill.grafted)
+                if store and self._openings:
+                    self._openings.remember(rendered, self._tenant, tokenized, links)
         return Answer(
             text="".join(texts),
             finish_reason=finish_reason,

@@ -79,7 +79,8 @@ class Openings:
 
     def _anchors(self, prompt: Rendered, tenant: str) -> Iterator[tuple[int, bytes]]:
         """Each with the digest of all that decides the tokens and cuts before it."""
-        digest = hashlib.sha256(json.dumps(["budwood opening", self._fingerprint, tenant]).encode())
+        setup = ["budwood opening", self._fingerprint, self._vocabulary.build, tenant]
+        digest = hashlib.sha256(json.dumps(setup).encode())
         start = 0
         while found := _LINE_BREAK.search(prompt.text, start + _BYTES_BETWEEN_ANCHORS):
             end = found.end() + _LONGEST_CHARACTER

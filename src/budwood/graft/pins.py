@@ -30,7 +30,7 @@ class OutdatedPins:
         if self._engine.exactness == "portable" and not self._engine.no_grafts_because:
             with contextlib.suppress(BudwoodError, OSError):
                 found = home.pins_not_warmed_under(self._fingerprint)
-                self._pins = [pin for pin in found if _is_for(pin, model, settings)]
+                self._pins = [pin for pin in found if _is_for(pin, model, settings, self._engine)]
 
     def __bool__(self) -> bool:
         return bool(self._pins)
@@ -74,13 +74,13 @@ class OutdatedPins:
         self._home.note_warmed(pin.name, self._fingerprint, keys)
 
 
-def _is_for(pin: Pin, model: str, settings: EngineSettings) -> bool:
+def _is_for(pin: Pin, model: str, settings: EngineSettings, engine: Engine) -> bool:
     try:
         own = EngineSettings(**pin.recipe["settings"])
     except (TypeError, InputError):  # a newer version's
         return False
     # These change no portable block.
-    own = replace(
-        own, threads=settings.threads, context=settings.context, speculate=settings.speculate
-    )
+    own = replace(own, threads=settings.threads, speculate=settings.speculate)
+    if not engine.context_in_formula:
+        own = replace(own, context=settings.context)
     return pin.recipe["model"] == model and own == settings

@@ -19,7 +19,8 @@ with needing_extra("remote", "A remote"):
     from obstore.exceptions import BaseError
     from obstore.store import LocalStore, from_url
 
-FORMAT = 1
+# A reader of format 1 would take blocks of version 2 for damaged, and delete them for everyone.
+FORMAT = 2
 _SCHEMES = ("s3", "gs", "az")
 _BLOCK = re.compile(r"blocks/([0-9a-f]{64})/([0-9a-f]{64})-([0-9a-f]{64})\.kv")
 _SMALL = 64_000
@@ -55,16 +56,17 @@ class Bucket:
             )
 
     def check_format(self, *, create: bool) -> None:
+        """With `create`, as before any write, the remote is made or marked as of this format."""
         if create and self._folder:
             with self._reporting():
                 self._folder.mkdir(parents=True, exist_ok=True)
         found = self.read("format", _SMALL)
-        if found is None and create:
-            self.write("format", b"%d\n" % FORMAT)
-        elif not re.fullmatch(rb"[0-9]{1,9}\n", found or b""):
+        if not ((found is None and create) or re.fullmatch(rb"[0-9]{1,9}\n", found or b"")):
             raise InputError(f"{self.url} holds no remote. Check the URL, or push to it first.")
-        elif int(found or 0) > FORMAT:
+        if int(found or 0) > FORMAT:
             raise InputError(f"{self.url} is from a newer Budwood. Upgrade Budwood.")
+        if create and int(found or 0) < FORMAT:
+            self.write("format", b"%d\n" % FORMAT)
 
     def sizes(self, folder: str) -> dict[str, int]:
         with self._reporting():

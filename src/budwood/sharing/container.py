@@ -14,7 +14,7 @@ from budwood.sharing.items import MAX_ITEM_BYTES
 from budwood.sizes import format_size
 from budwood.store.block import MAX_BLOCK_BYTES
 
-KIND, FORMAT = "budwood pack", 1
+KIND, FORMAT = "budwood pack", 2
 MAX_HEAD_BYTES = 16_000_000
 
 _HEAD, _END = "pack.json", "end.sha256"
@@ -128,7 +128,7 @@ def _configurations(head: bytes) -> dict[bytes, object]:
                 f"The pack is from a newer Budwood (format {fields['format']}; this one reads "
                 f"{FORMAT}). Upgrade Budwood."
             )
-        if (fields["kind"], fields["format"]) == (KIND, FORMAT):
+        if fields["kind"] == KIND and fields["format"] in (1, FORMAT):
             return {bytes.fromhex(key): parts for key, parts in fields["configurations"].items()}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
