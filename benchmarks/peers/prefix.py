@@ -17,8 +17,7 @@ from benchmarks.peers.setting import (
     seconds,
     watching_memory,
 )
-from budwood import Answer
-from budwood.graft.request import Message, Prompt
+from budwood.graft.request import Message, Prompt, Timings, Usage
 
 STEPS = 32
 _SUBJECTS = ("people", "places", "plans", "jokes", "ships", "meals", "fears", "names", "days")
@@ -54,9 +53,8 @@ def run_python_peers(setting: Setting, size: int) -> None:
         _transformers(setting, questions, record)
 
 
-def decode_speed(answer: Answer) -> float:
-    timings = answer.timings
-    return (answer.usage.completion_tokens - 1) / (timings.total_s - timings.first_token_s)
+def decode_speed(usage: Usage, timings: Timings) -> float:
+    return (usage.completion_tokens - 1) / (timings.total_s - timings.first_token_s)
 
 
 def make_questions(setting: Setting, size: int) -> Iterator[Question]:
@@ -103,9 +101,8 @@ def _budwood_cold(setting: Setting, size: int, question: Question) -> None:
         watching_memory(process.pid) as peak_mb,
     ):
         answer = json.load(process.stdout)
-    usage, timings = answer["usage"], answer["timings"]
-    decoding = (usage["completion_tokens"] - 1) / (timings["total_s"] - timings["first_token_s"])
-    figures = usage["prompt_tokens"], timings["first_token_s"], decoding, peak_mb()
+    usage, timings = Usage(**answer["usage"]), Timings(**answer["timings"])
+    figures = usage.prompt_tokens, timings.first_token_s, decode_speed(usage, timings), peak_mb()
     _record_cold(setting, size, "Budwood", *figures)
 
 

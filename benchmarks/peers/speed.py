@@ -26,7 +26,8 @@ def run(setting: Setting) -> None:
         peers |= {f"ik_llama.cpp, -rtr {rtr}": (setting.ik, "-fa", 1, "-rtr", rtr) for rtr in "01"}
     for number in range(setting.rounds):
         with setting.budwood(f"speed-{number}", speculate=False) as budwood:
-            decoding("Budwood", decode_speed(budwood.run(_SHORT_QUESTION, max_tokens=STEPS + 1)))
+            story = budwood.run(_SHORT_QUESTION, max_tokens=STEPS + 1)
+            decoding("Budwood", decode_speed(story.usage, story.timings))
             answer = budwood.run(next(questions).prompt.messages, max_tokens=1)
             computed = answer.usage.prompt_tokens - answer.usage.grafted_tokens
             reading("Budwood", computed / answer.timings.first_token_s)

@@ -4,6 +4,7 @@ Each tensor is drawn from a hash of its name, by operations that IEEE 754 fixes.
 are random bytes under chosen scales, so they need no quantiser and hold every bit pattern.
 """
 
+import contextlib
 import hashlib
 import math
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import gguf
 import numpy as np
 
-from budwood.engine import EngineSettings
+from budwood.engine import EngineSettings, load_engine
 from tests.tiny import add_settings, add_vocabulary, write_tensors
 
 VOCABULARY, EXPERTS, WINDOW, RANK = 265, 6, 40, 4
@@ -176,6 +177,16 @@ def write(case, folder):
         writer.add_float32("adapter.lora.alpha", 3.0)
         adapter = str(_write(writer, case.adapter, "F16"))
     return model, EngineSettings(kv_type=case.kv_type, adapter=adapter, adapter_scale=0.7)
+
+
+@contextlib.contextmanager
+def running(case, folder, **changes):
+    """An empty engine on one thread, for the model that this writes to `folder`/model.gguf."""
+    model, settings = write(case, folder)
+    engine = load_engine([model], replace(settings, threads=1, **changes), folder)
+    with contextlib.closing(engine):
+        engine.reset()
+        yield engine
 
 
 def _with_experts(case, *, shared=False):

@@ -1,28 +1,20 @@
 """The kernels compute the same models as llama.cpp's own, to within rounding."""
 
-import contextlib
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from budwood.engine import load_engine
-from tests.kernels.models import CASES, Vector, write
+from tests.kernels.models import CASES, Vector, running
 from tests.kernels.test_golden import PROMPT
 from tests.support import on_a_cpu
 
 pytestmark = on_a_cpu
 
 
-def logits(case, folder, *, theirs=False, **changes):
-    model, settings = write(case, folder)
+def logits(case, folder, *, theirs=False):
     # llama.cpp's flash attention sums values in 16 bits, so it is used only where it must be.
-    attention = ("flash" if settings.quantised_kv else "plain") if theirs else "auto"
-    usual = {"threads": 1, "context": case.contexts[0], "attention": attention}
-    engine = load_engine([model], replace(settings, **usual | changes), folder)
-    with contextlib.closing(engine):
+    attention = ("flash" if case.kv_type != "f16" else "plain") if theirs else "auto"
+    with running(case, folder, context=case.contexts[0], attention=attention) as engine:
         assert engine.exactness == ("pinned" if theirs else "portable")
-        engine.reset()
         rows = []
         for at in range(0, len(PROMPT), 45):
             rows.append(engine.predict_each(PROMPT[at : at + 8]).copy())

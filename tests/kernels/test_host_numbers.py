@@ -1,13 +1,9 @@
 """Numbers that llama.cpp works out by itself never change a result under one fingerprint."""
 
-import contextlib
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from budwood.engine import load_engine
-from tests.kernels.models import CASES, write
+from tests.kernels.models import CASES, running
 from tests.kernels.test_golden import PROMPT
 from tests.support import on_a_cpu
 
@@ -15,10 +11,7 @@ pytestmark = on_a_cpu
 
 
 def run(case, folder, context=512):
-    model, settings = write(case, folder)
-    engine = load_engine([model], replace(settings, threads=1, context=context), folder)
-    with contextlib.closing(engine):
-        engine.reset()
+    with running(case, folder, context=context) as engine:
         logits = engine.predict(PROMPT[:40]).tobytes()
         return engine.pinned_because, engine.fingerprint.parts["probe"], logits
 

@@ -1,20 +1,17 @@
 """An implementation that was written from docs/arithmetic.md gives the kernels' bits."""
 
-import contextlib
 import random
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from budwood import kernels
-from budwood.engine import load_engine
 from budwood.graft.request import Sampling
 from budwood.graft.sampling import Sampler, log_probabilities
 from tests.kernels import reference
-from tests.kernels.models import CASES, noise, write
+from tests.kernels.models import CASES, noise, running
 from tests.kernels.test_golden import PROMPT
 from tests.support import on_a_cpu
 
@@ -31,14 +28,12 @@ def test_the_page_is_of_this_version():
 @on_a_cpu
 @pytest.mark.parametrize("name", _LONG + _SHORT + _OPTIONS)
 def test_logits(name, tmp_path):
-    model, settings = write(CASES[name], tmp_path)
     tokens = PROMPT if name in _LONG else PROMPT[:20]
-    engine = load_engine([model], replace(settings, threads=1, context=512), tmp_path)
-    with contextlib.closing(engine):
-        engine.reset()
+    with running(CASES[name], tmp_path, context=512) as engine:
         engine.read(tokens[:-8])
         computed = engine.predict_each(tokens[-8:]).tobytes()
-    assert reference.logits(model, tokens, settings.kv_type)[-8:].tobytes() == computed
+    expected = reference.logits(tmp_path / "model.gguf", tokens, CASES[name].kv_type)
+    assert expected[-8:].tobytes() == computed
 
 
 ROWS = (noise("logits", 40, 3000) * 9).astype(np.float32)

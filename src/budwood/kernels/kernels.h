@@ -44,10 +44,10 @@ struct span {
     const float *q;              // [queries][k.width], already scaled
     const uint16_t *const *mask; // for each query, a half for each key
     struct cached k, v;
-    bool is_cached; // whether an earlier span prefetched these
-    float cap;      // the soft cap in units of log2, or 0
-    float *out;     // [queries][partial_width()]: weighted values, then peak and total at the end
-    void *scratch;  // span_scratch() bytes
+    bool follows;  // whether this thread has just had these rows as `ahead`
+    float cap;     // the soft cap in units of log2, or 0
+    float *out;    // [queries][partial_width()]: weighted values, then peak and total at the end
+    void *scratch; // span_scratch() bytes
 };
 
 enum activation { SILU, GELU, SIGMOID, TANH, RELU };

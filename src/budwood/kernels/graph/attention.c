@@ -78,7 +78,7 @@ static const uint16_t MASKED[4] = {HALF_MINUS_INFINITY, HALF_MINUS_INFINITY, HAL
 
 // False, with nothing written, if the whole span is masked.
 static bool attend_span(const struct plan *plan, const struct queries *queries, int64_t span,
-                        bool is_cached, float *out) {
+                        bool follows, float *out) {
     const struct view *in = plan->node->in, *mask = &in[3];
     const int64_t first = span * SPAN, keys = smaller(SPAN, in[1].shape[1] - first);
     int seen = 0;
@@ -100,7 +100,7 @@ static bool attend_span(const struct plan *plan, const struct queries *queries, 
         .mask = queries->mask,
         .k = cached_span(plan, &in[1], queries, first),
         .v = cached_span(plan, &in[2], queries, first),
-        .is_cached = is_cached,
+        .follows = follows,
         .cap = plan->node->attention.cap * LOG2_E,
         .out = out,
         .scratch = queries->scratch,
@@ -166,9 +166,8 @@ static void attend_parts(const void *job, int64_t task, int thread) {
         float *out =
             plan->partials + (block * plan->spans + span) * plan->most_queries * plan->width;
         scale_queries(plan, &queries);
-        const bool is_cached = queries.count <= FEW_QUERIES && plan->node->in[1].format == F16 &&
-                               part - block - plan->blocks >= first;
-        if (!attend_span(plan, &queries, span, is_cached, out))
+        const bool follows = part - block - plan->blocks >= first;
+        if (!attend_span(plan, &queries, span, follows, out))
             for (int i = 1; i <= queries.count; i++) out[i * plan->width + TOTAL] = 0;
     }
 }

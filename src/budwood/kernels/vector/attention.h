@@ -95,13 +95,15 @@ static void score_keys(const struct span *s, float *scores, float *staged) {
     const struct cached k = s->k;
     float *spare = staged + k.width * COLUMNS;
     uint16_t *halves = (uint16_t *)spare;
+    // Only the direct path prefetches `ahead`.
+    const bool is_cached = s->follows && is_direct(s, k);
     for (int first = 0; first < s->keys; first += COLUMNS) {
         const uint8_t *rows = k.rows + first * k.stride;
         const int count = smaller(s->keys - first, COLUMNS);
         struct update u = {s->q,    staged,      scores + first,
                            k.width, 4 * COLUMNS, SCORES_STRIDE,
                            k.width, false,       k.ahead + 2 * first * k.width};
-        if (!s->is_cached) prefetch_rows(k, first + COLUMNS, COLUMNS);
+        if (!is_cached) prefetch_rows(k, first + COLUMNS, COLUMNS);
         if (count < COLUMNS || k.width % 8) {
             memset(staged, 0, k.width * COLUMNS * sizeof *staged);
             for (int key = 0; key < count; key++) {
@@ -118,7 +120,7 @@ static void score_keys(const struct span *s, float *scores, float *staged) {
                 for (int i = 0; i < k.width * COLUMNS; i += LANES)
                     store(from_halves(halves + i), staged + i);
         }
-        if (!s->is_cached) prefetch_rows(s->v, first, COLUMNS);
+        if (!is_cached) prefetch_rows(s->v, first, COLUMNS);
         (u.right == halves ? update_by_halves : update_by_floats)(s->queries, &u);
     }
 }
