@@ -21,7 +21,8 @@ from budwood.cluster.connection import Recipe, connected
 from budwood.cluster.routing import Router
 from budwood.engine import CancelledError
 from budwood.generation.session import Session
-from budwood.server.answering import Ask, Event, Reply, Started, answer, is_for_knowledge
+from budwood.server.answering import Ask, Event, Reply, Started, answer
+from budwood.server.knowing import is_for_knowledge
 from budwood.server.models import Models
 from budwood.server.refusals import RefusalError, as_refusal
 from budwood.server.service import Service

@@ -6,17 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from budwood import Answer, Documents, InputError, Message, Timings, Usage
+from budwood import Answer, Message, Timings, Usage
 from budwood.generation import events
 from budwood.generation.events import Chunk, Explained
-from budwood.generation.request import Logprob, Request, Sampling
+from budwood.generation.request import Logprob, Request
 from budwood.generation.session import Session
 from budwood.prompt.messages import Prompt, PromptTooLongError, before_question
-from budwood.prompt.parts import Part, Text, Thinking
+from budwood.prompt.parts import Part, Thinking
+from budwood.server.knowing import from_knowledge, is_for_knowledge
 from budwood.server.service import Service
-from budwood.util.defaults import DEFAULT_ANSWER_TOKENS, DEFAULT_PROGRAM_TOKENS
-
-LIBRARY, DOCS = "budwood/library", "budwood/docs"
 
 
 @dataclass(frozen=True)
@@ -71,10 +69,6 @@ Event = Started | Added
 Answerer = Callable[[Service, Ask, Session, Callable[[Event], None]], Reply]
 
 
-def is_for_knowledge(model: str) -> bool:
-    return model.partition(":")[0] in (LIBRARY, DOCS)
-
-
 def answer(service: Service, ask: Ask, session: Session, emit: Callable[[Event], None]) -> Reply:
     """Blocks, so it runs on a thread of its own."""
     knowing, request = is_for_knowledge(ask.model), ask.request
@@ -96,7 +90,7 @@ def answer(service: Service, ask: Ask, session: Session, emit: Callable[[Event],
         del parts[:], chunks[:]
 
     if knowing:
-        end_choice(_from_knowledge(service, session, ask, on_event))
+        end_choice(from_knowledge(service, session, ask.model, request, ask.choices, on_event))
         return replies[0]
     with contextlib.ExitStack() as started:
         # All are generated together, and sent one after another.
@@ -137,30 +131,3 @@ def _following(prompt: Prompt, answer: Answer) -> Prompt:
     if not calls:
         return before_question(history)
     return replace(history, messages=(*history.messages, Message("tool", "?", tool=calls[0].name)))
-
-
-def _from_knowledge(
-    service: Service, session: Session, ask: Ask, on_event: Callable[[events.Event], None]
-) -> Answer:
-    (door, _, collection), request = ask.model.partition(":"), ask.request
-    prompt, asked = request.prompt, request.sampling
-    plain = Sampling(asked.max_tokens, asked.temp, asked.top_p, asked.seed, strict=asked.strict)
-    wants_more = (prompt.tools and prompt.may_call) or prompt.reply_start or ask.choices > 1
-    if asked != plain or wants_more or request.logprobs is not None:
-        raise InputError(
-            f"{door} takes a question, a length, a temperature, top_p, a seed and thinking. "
-            "Leave out tools, schemas, stop strings, penalties, logprobs and n."
-        )
-    question = next((m.content for m in reversed(prompt.messages) if m.role == "user"), "")
-    most = 4 * (DEFAULT_PROGRAM_TOKENS if door == LIBRARY else DEFAULT_ANSWER_TOKENS)
-    options: dict[str, Any] = {"temp": asked.temp, "top_p": asked.top_p, "seed": asked.seed}
-    options |= {"fresh": request.fresh, "think": prompt.think}
-    options["max_tokens"] = asked.max_tokens if prompt.think else min(asked.max_tokens, most)
-    if door == DOCS:
-        documents = Documents(service.models.default, session, collection or "default")
-        return documents.ask(question, on_event=on_event, **options)
-    solution = service.library(session, collection or "default").solve(question, **options)
-    for part in (Thinking(solution.thinking), Text(solution.text)):
-        if part.text:
-            on_event(part)
-    return solution

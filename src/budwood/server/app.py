@@ -12,9 +12,10 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
 import budwood
-from budwood.server.answering import DOCS, LIBRARY, Answerer, Ask, count_tokens, is_for_knowledge
+from budwood.server.answering import Answerer, Ask, count_tokens
 from budwood.server.apis import anthropic, chat, completions, responses
 from budwood.server.guard import Guard, speaks_anthropic
+from budwood.server.knowing import DOCS, LIBRARY, is_for_knowledge
 from budwood.server.knowledge import knowledge_routes
 from budwood.server.refusals import RefusalError, as_refusal
 from budwood.server.relay import Encoder, Relay
