@@ -84,6 +84,10 @@ class Vocabulary(Protocol):
     """The token that this model expects before all others, if any."""
     tags: list[int]
     """The tokens whose kind is not text."""
+    suppressed: list[int]
+    """The tokens that the model's file says never to choose."""
+    infill: tuple[str, ...]
+    """The tags before a gap's prefix, its suffix and its filling. Empty if it has none."""
     merges: bool
     """Whether it joins neighbours in pairs, as BPE and SentencePiece do."""
     build: str

@@ -19,6 +19,14 @@ def tokenize(vocab: Any, data: bytes, *, framed: bool, special: bool) -> list[in
         capacity = -count
 
 
+def _suppressed(vocab: Any) -> list[int]:
+    """The binding lacks this function."""
+    pointer, count = ctypes.POINTER(ctypes.c_int32), ctypes.c_int32()
+    function = ctypes.CFUNCTYPE(pointer, ctypes.c_void_p, pointer)
+    tokens = function(("llama_vocab_get_suppress_tokens", lib.llama_cpp._lib))(vocab, count)
+    return [tokens[at] for at in range(count.value)]
+
+
 class LlamaVocabulary:
     def __init__(
         self, model: Any, build: str, remember: Callable[[Callable[[], str]], str]
@@ -36,6 +44,10 @@ class LlamaVocabulary:
         self.bos_text = self._text(bos)
         self.eos_text = self._text(eos)
         self.leading_token: int | None = bos if lib.llama_vocab_get_add_bos(self._vocab) else None
+        marks = lib.llama_vocab_fim_pre, lib.llama_vocab_fim_suf, lib.llama_vocab_fim_mid
+        infill = tuple(self._text(mark(self._vocab)) for mark in marks)
+        self.infill = infill if all(infill) else ()
+        self.suppressed = _suppressed(self._vocab)
         tags = (str(token) for token in range(self.size) if self.kind(token) != "text")
         self.tags = list(map(int, remember(lambda: " ".join(tags)).split()))
 

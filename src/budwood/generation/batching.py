@@ -21,12 +21,13 @@ class Batcher:
     def choose(self, ready: list[Generation], following: Following) -> dict[Generation, Feed]:
         """`ready` has the oldest first."""
         if self._engine.exactness == "pinned":
-            return {one: _pinned_feed(one) for one in ready if one.is_decoding or one.unread}
+            return {one: self._pinned_feed(one) for one in ready if one.is_decoding or one.unread}
         decoding = [one for one in ready if one.is_decoding]
         reading = [one for one in ready if not one.is_decoding and one.unread]
         batch = self._slices(reading, following, len(decoding))
         taken = len(decoding) + sum(len(feed.tokens) for feed in batch.values())
-        room = min(self._engine.max_batch - taken, self._engine.max_outputs - len(ready))
+        outputs = len(decoding) + sum(feed.outputs for feed in batch.values())
+        room = min(self._engine.max_batch - taken, self._engine.max_outputs - outputs)
         guesses = [
             one.guesser.chances(one.room_to_guess) if one.guesser else [] for one in decoding
         ]
@@ -54,23 +55,26 @@ class Batcher:
         if not decoding and min(left.values(), default=0) > budget:
             budget = max(int(self._tokens_a_second * _STEP_S), _LEAST_SLICE)
         budget = min(budget, self._engine.max_batch - decoding)
-        counts = {one: min(len(one.unread), budget // 4) for one in reading[:1]}
+        spare = max(self._engine.max_outputs - decoding - len(reading), 0)
+        scored = 1 + spare // max(sum(one.is_scoring for one in reading), 1)
+        most = {one: min(len(one.unread), scored if one.is_scoring else budget) for one in reading}
+        counts = {one: min(most[one], budget // 4) for one in reading[:1]}
         budget -= sum(counts.values())
         for one in sorted(reading, key=left.__getitem__):
-            more = min(len(one.unread) - counts.get(one, 0), budget)
+            more = min(most[one] - counts.get(one, 0), budget)
             counts[one], budget = counts.get(one, 0) + more, budget - more
         return {one: _reading(one, one.unread[:count]) for one, count in counts.items() if count}
+
+    def _pinned_feed(self, generation: Generation) -> Feed:
+        """A batch's shape decides how it rounds, so it follows from the request alone."""
+        if not generation.is_decoding:
+            most = self._engine.max_outputs if generation.is_scoring else None
+            return _reading(generation, generation.unread[:most])
+        guesser = generation.guesser
+        guess = guesser.guess(generation.room_to_guess) if guesser else []
+        return Feed(generation.sequence, [generation.tokens[-1], *guess], 1 + len(guess))
 
 
 def _reading(generation: Generation, tokens: list[int]) -> Feed:
     ends_prompt = generation.sequence.length + len(tokens) > generation.graftable
-    return Feed(generation.sequence, tokens, int(ends_prompt))
-
-
-def _pinned_feed(generation: Generation) -> Feed:
-    """A batch's shape decides how it rounds, so it follows from the request alone."""
-    if not generation.is_decoding:
-        return _reading(generation, generation.unread)
-    guesser = generation.guesser
-    guess = guesser.guess(generation.room_to_guess) if guesser else []
-    return Feed(generation.sequence, [generation.tokens[-1], *guess], 1 + len(guess))
+    return Feed(generation.sequence, tokens, len(tokens) if generation.is_scoring else int(ends_prompt))

@@ -9,7 +9,7 @@ from budwood.generation import cuts, speculation
 from budwood.generation.openings import Openings
 from budwood.prompt.builder import PromptBuilder
 from budwood.prompt.messages import Prompt, PromptTooLongError
-from budwood.prompt.tokens import Opening, Pieces, Rendered, Tokenized, tokenize
+from budwood.prompt.tokens import Opening, Pieces, Rendered, Tokenized, as_tokenized, tokenize
 from budwood.store import BlockStore, Link, chain
 from budwood.util.errors import InputError
 
@@ -79,18 +79,23 @@ class Chunker:
         more = f"raise --context, up to {trained}" if context < trained else "take another model"
         fix = f"but the context holds {context} tokens. Shorten it, or {more}."
         characters = sum(len(text) for m in prompt.messages for text in (m.content, *m.files))
+        characters += len(prompt.suffix) + len(prompt.variables)
         characters += sum(len(c.arguments) for m in prompt.messages for c in m.tool_calls)
         characters += len(prompt.reply_start) + sum(len(repr(tool)) for tool in prompt.tools)
         if characters > _MOST_CHARACTERS_A_TOKEN * max(context, 8192):
-            raise PromptTooLongError(f"The prompt has {characters} characters, {fix}")
-        rendered = self.builder.render(prompt)
-        if fresh or not self._openings:
+            error = PromptTooLongError(f"The prompt has {characters} characters, {fix}")
+            error.context = context
+            raise error
+        rendered = Rendered(b"", [], [], True) if prompt.token_ids else self.builder.render(prompt)
+        if prompt.token_ids:
+            tokenized = as_tokenized(engine.vocabulary, prompt.token_ids)
+        elif fresh or not self._openings:
             tokenized = tokenize(engine.vocabulary, rendered)
         else:
             tokenized = self._openings.tokenize(rendered, tenant)
         if len(tokenized.tokens) > context:
             error = PromptTooLongError(f"The prompt has {len(tokenized.tokens)} tokens, {fix}")
-            error.tokens = len(tokenized.tokens)
+            error.tokens, error.context = len(tokenized.tokens), context
             raise error
         if not tokenized.tokens:
             raise InputError("The prompt is empty. Give some text.")

@@ -43,12 +43,13 @@ class Decoder:
         self._emit, self._on_token = emit, on_token
         # The last token is never fed back, so it needs no place in the context.
         self.left = min(sampling.max_tokens, context - len(prompt.tokens) + 1)
-        self.sampler = Sampler(sampling)
+        self.sampler = Sampler(sampling, vocabulary.suppressed)
         self.digest = hashlib.sha256()
         self.finish_reason: FinishReason | None = None
         self.text = ""
         self.parts: list[Part] = []
         self.logprobs: list[Logprob] = []
+        self.prompt_logprobs: list[Logprob] = []
 
         late = request.stop_after_thinking and asked.think
         self._written = ReplyText(() if late else sampling.stop)
@@ -68,6 +69,11 @@ class Decoder:
 
     def joined(self, kind: type[Text] | type[Thinking]) -> str:
         return "".join(part.text for part in self.parts if isinstance(part, kind))
+
+    def score(self, logits: Logits, token: int) -> None:
+        """The prompt's next token, with the logits before it."""
+        count = self._request.logprobs or 0
+        self.prompt_logprobs.append(_logprob(logits, token, count, self._vocabulary))
 
     def add(self, logits: Logits) -> int:
         """Choose the next token, and emit what it brings."""

@@ -9,7 +9,7 @@ from typing import Generic, Self, TypeVar
 from budwood.engine import CancelledError
 from budwood.generation.request import Answer, Logprob, Warmed
 from budwood.generation.session import Session
-from budwood.prompt.parts import Part
+from budwood.prompt.parts import CallPiece, Part
 from budwood.util.progress import Progress
 
 _LOOK_EVERY_S = 0.05
@@ -41,7 +41,7 @@ class Piece:
     text: str
 
 
-Event = PromptProgress | Explained | Piece | Part | Logprob | Answer | Warmed
+Event = PromptProgress | Explained | Piece | Part | CallPiece | Logprob | Answer | Warmed
 
 
 class Channel:

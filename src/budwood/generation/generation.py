@@ -55,6 +55,11 @@ class Generation:
         return False
 
     @property
+    def is_scoring(self) -> bool:
+        """Whether each token that it reads must give logits."""
+        return False
+
+    @property
     def room_to_guess(self) -> int:
         return 0
 
@@ -134,6 +139,10 @@ class Answering(Generation):
         return bool(self._first_token_s) and self.sequence.length == len(self.tokens) - 1
 
     @property
+    def is_scoring(self) -> bool:
+        return self._request.scores_prompt and not self._first_token_s
+
+    @property
     def room_to_guess(self) -> int:
         # Not bounded by the token limit, so that a longer limit goes on from the shorter reply.
         room = self._engine.context - len(self.tokens)
@@ -142,6 +151,12 @@ class Answering(Generation):
     def advance(self, fed: Sequence[int], logits: Logits) -> None:
         """Each row of logits after the first counts only if the guess before it was right."""
         super().advance(fed, logits)
+        if self.is_scoring:
+            start, scored = self.sequence.length - len(fed), len(self._decoder.prompt_logprobs)
+            # One that was set aside reads again what it has scored.
+            for at in range(scored, min(self.sequence.length, self.graftable)):
+                self._decoder.score(logits[at - start], self.tokens[at + 1])
+            logits = logits[self.graftable - start :]
         if not len(logits):
             return
         if self._request.explain and not self._first_token_s:
@@ -188,6 +203,8 @@ class Answering(Generation):
             thinking=decoder.joined(Thinking),
             tool_calls=tuple(part for part in decoder.parts if isinstance(part, ToolCall)),
             logprobs=tuple(decoder.logprobs),
+            prompt_logprobs=tuple(decoder.prompt_logprobs),
+            warnings=blank.warnings,
         )
 
     def _chunks(self) -> list[Chunk]:

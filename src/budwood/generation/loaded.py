@@ -69,6 +69,8 @@ class LoadedModel:
             on_token,
         )
         unused_because = "fresh run" if request.fresh else self.obstacle
+        if request.scores_prompt:
+            unused_because = "the prompt's logprobs need each of its tokens computed"
         prefill = self._prefill(None if unused_because else self._store, prompt, prompt.links[:-1])
         timings, self._unreported_load_s = Timings(self._unreported_load_s), 0.0
         blank = Answer("", "stop", Usage(), None, self.fingerprint.digest, timings, unused_because)

@@ -15,6 +15,7 @@ DEFAULT_MAX_TOKENS = 2048
 MAX_LOGPROBS = 20
 MAX_STOPS = 64
 MAX_STOP_LENGTH = 1000
+_MAX_REPEAT_PENALTY = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Sampling:
     """A JSON schema, as text, that the reply is held to."""
     strict: bool = True
     """Whether a keyword of it that cannot be enforced is refused, or passed over."""
+    repeat_penalty: float = 1.0
+    """Divides the logits of the reply's last tokens, as in llama.cpp."""
 
     def __post_init__(self) -> None:
         if self.max_tokens < 1:
@@ -46,6 +49,8 @@ class Sampling:
             raise InputError(
                 "Give top_k as 0 or more, min_p from 0 to 1, and finite penalties and biases."
             )
+        if not 0 < self.repeat_penalty <= _MAX_REPEAT_PENALTY:
+            raise InputError(f"Give repeat_penalty above 0, and at most {_MAX_REPEAT_PENALTY}.")
         if len(self.stop) > MAX_STOPS or not all(0 < len(s) <= MAX_STOP_LENGTH for s in self.stop):
             raise InputError(
                 f"Give at most {MAX_STOPS} stop strings, of 1 to {MAX_STOP_LENGTH:,} characters."
@@ -68,6 +73,8 @@ class Request:
     """Whether to tell which chunks of the prompt were grafted."""
     deposit_reply: bool = True
     """Not for a reply that no later prompt will hold."""
+    echo: bool = False
+    """Whether the prompt's tokens get logprobs too. Then none of them can be grafted."""
 
     def __post_init__(self) -> None:
         if self.logprobs is not None and not 0 <= self.logprobs <= MAX_LOGPROBS:
@@ -75,6 +82,10 @@ class Request:
         if self.sampling.schema or self.prompt.must_call:
             # The first token is constrained already, which leaves no room to think.
             object.__setattr__(self, "prompt", replace(self.prompt, think=False))
+
+    @property
+    def scores_prompt(self) -> bool:
+        return self.echo and self.logprobs is not None
 
 
 @dataclass(frozen=True)
@@ -131,6 +142,10 @@ class Answer:
     thinking: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     logprobs: tuple[Logprob, ...] = ()
+    prompt_logprobs: tuple[Logprob, ...] = ()
+    """If they were asked for, one for each token of the prompt but the first."""
+    warnings: tuple[str, ...] = ()
+    """What was asked for and could not be enforced."""
 
 
 @dataclass(frozen=True)

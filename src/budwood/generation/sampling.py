@@ -3,6 +3,7 @@
 import collections
 import random
 import secrets
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +14,13 @@ from budwood.generation.request import Sampling
 
 # Nearly always enough to hold the nucleus, and far quicker to sort than a whole vocabulary.
 _LIKELY_NUCLEUS = 1024
+_TOKENS_THAT_REPEAT = 64
 
 
 class Sampler:
-    def __init__(self, settings: Sampling) -> None:
-        self._settings = settings
+    def __init__(self, settings: Sampling, suppressed: Sequence[int] = ()) -> None:
+        self._settings, self._suppressed = settings, list(suppressed)
+        self._recent = collections.deque[int](maxlen=_TOKENS_THAT_REPEAT)
         self._chosen: collections.Counter[int] = collections.Counter()
         self.seed: int | None = None
         if settings.temp > 0:
@@ -30,8 +33,11 @@ class Sampler:
         """Leaves `logits` as they are."""
         settings = self._settings
         penalised = settings.presence_penalty or settings.frequency_penalty
-        if penalised or settings.logit_bias:
-            logits = logits.copy()
+        if penalised or settings.logit_bias or settings.repeat_penalty != 1 or self._suppressed:
+            logits, recent = logits.copy(), list(self._recent)
+            values, penalty = logits[recent], np.float32(settings.repeat_penalty)
+            logits[recent] = np.where(values > 0, values / penalty, values * penalty)
+            logits[self._suppressed] = -np.inf
             for token, count in self._chosen.items():
                 logits[token] -= settings.presence_penalty + count * settings.frequency_penalty
             for token, bias in settings.logit_bias:
@@ -42,6 +48,7 @@ class Sampler:
 
     def accept(self, token: int) -> None:
         self._chosen[token] += 1
+        self._recent.append(token)
 
     def _draw(self, logits: Logits) -> int:
         temp, top_p = self._settings.temp, self._settings.top_p

@@ -49,7 +49,7 @@ class PromptBuilder:
         if not (prompt.may_call or self.tool_format(prompt)):
             prompt = replace(prompt, tools=())
         texts = [text for m in prompt.messages for text in (m.content, *m.files)]
-        structured = [prompt.reply_start, *map(repr, prompt.tools)]
+        structured = [prompt.reply_start, prompt.suffix, *map(repr, prompt.tools)]
         structured += (repr(call) for m in prompt.messages for call in m.tool_calls)
         texts = [_ESCAPED_MARK.sub(lambda m: chr(int(m[1], 16)), t) for t in texts + structured]
         split, end = unused_mark(texts, "s"), unused_mark(texts, "e")
@@ -81,7 +81,16 @@ class PromptBuilder:
             for file in message.files:
                 sections.append(self._as_text(file, split, "") + split)
             sections.append(message.content)
-        return sections
+        if not prompt.suffix:
+            return sections
+        if not self._vocabulary.infill:
+            raise InputError(
+                "This model has no infill tokens, so it cannot write up to a suffix. "
+                "Leave the suffix out, or use a model for code."
+            )
+        before, between, after = self._vocabulary.infill
+        start, end = (self._as_text(text, split, "") for text in ("".join(sections), prompt.suffix))
+        return [before + start, between + end + after]
 
     def _chat_sections(self, prompt: Prompt, split: str, end: str) -> list[str]:
         template = self._template()
@@ -96,7 +105,7 @@ class PromptBuilder:
 
         def render(mark: str) -> str:
             marked = [m | {"content": m["content"].replace(end, mark)} for m in messages]
-            text = template.render(marked, tools=tools, think=prompt.think, date=prompt.date)
+            text = template.render(marked, tools=tools, think=bool(prompt.think), date=prompt.date)
             # A template may print a tool with Python's repr, which escapes the mark.
             return text.replace(repr(split)[1:-1], split)
 

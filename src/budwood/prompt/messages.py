@@ -17,6 +17,7 @@ class PromptTooLongError(InputError):
     """The prompt does not fit the context."""
 
     tokens: int | None = None
+    context: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,19 +72,22 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     tool: str = ""
     """The tool whose result this is."""
+    thinking: str = ""
+    """What the assistant thought first. The model's template decides whether it is shown."""
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):
             raise InputError(f"A role is one of {', '.join(get_args(Role))}, not {self.role!r}.")
-        if not all(isinstance(text, str) for text in (self.content, *self.files)):
-            raise InputError("A message's content and files must be strings.")
+        if not all(isinstance(text, str) for text in (self.content, self.thinking, *self.files)):
+            raise InputError("A message's content, thinking and files must be strings.")
 
 
 @dataclass(frozen=True)
 class Prompt:
     messages: tuple[Message, ...]
     raw: bool = False
-    think: bool = False
+    think: bool | None = False
+    """`None` leaves it to the template."""
     date: datetime.date | None = None
     reply_start: str = ""
     """Words that the reply goes on from."""
@@ -92,6 +96,14 @@ class Prompt:
     """The reply is one call, to one of these tools."""
     may_call: bool = True
     """If not, the tools still stand in the prompt, so that its blocks serve either way."""
+    effort: str = ""
+    """How hard to think, such as `low`, for a template that asks."""
+    variables: str = ""
+    """More for the template to read: a JSON object, as text."""
+    token_ids: tuple[int, ...] = ()
+    """A raw prompt that is tokenized already, in place of the messages."""
+    suffix: str = ""
+    """What follows a raw prompt's reply, which then fills the gap."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"date": self.date and self.date.isoformat()}

@@ -20,6 +20,15 @@ class Text:
     text: str
 
 
+@dataclass(frozen=True)
+class CallPiece:
+    """Some of a call's arguments. A call is made only if its `ToolCall` follows its pieces."""
+
+    name: str
+    arguments: str
+    first: bool
+
+
 Part = Thinking | Text | ToolCall
 
 

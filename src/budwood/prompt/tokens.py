@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import overload
 
 from budwood.engine import Vocabulary
+from budwood.util.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ def tokenize(vocabulary: Vocabulary, prompt: Rendered, opening: Opening | None =
         # With no reply header to stand last, only the last token is computed each time.
         boundaries.append(len(tokens) - 1)
     return Tokenized(tokens, Pieces(vocabulary, tokens), boundaries, opening, ends)
+
+
+def as_tokenized(vocabulary: Vocabulary, token_ids: Sequence[int]) -> Tokenized:
+    if not all(0 <= token < vocabulary.size for token in token_ids):
+        raise InputError(f"This model's token ids are from 0 to {vocabulary.size - 1}. Give those.")
+    tokens = list(token_ids)
+    return Tokenized(tokens, Pieces(vocabulary, tokens), [len(tokens) - 1])
 
 
 class Pieces(Sequence[bytes]):
