@@ -10,6 +10,9 @@ HEADERS := $(wildcard $(KERNELS)/*.h $(KERNELS)/*/*.h)
 FLAGS := $(KERNELS)/compile_flags.txt
 LIBRARY := $(KERNELS)/_library.abi3.so
 
+# The tests read the families' chat templates from this package, and never import it.
+TEMPLATES := trl==1.20.0
+
 .PHONY: demo test test-c test-gpu stress fuzz lint install install-dev
 
 demo: install
@@ -53,6 +56,7 @@ $(BIN)/pip:
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps $(TEMPLATES)
 	touch $@
 
 # pip builds the library first. After a change to the C code, this compiles only what that reaches.

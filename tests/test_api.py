@@ -67,7 +67,6 @@ def test_a_reply_keeps_its_schema(budwood):
     [
         ({"tools": [{"name": "x"}]}, "`Tool` objects"),
         ({"tools": [TOOL], "tool_choice": "other"}, "not among the tools"),
-        ({"tools": [TOOL], "schema": WEATHER}, "Send only one"),
         ({"schema": "object"}, "as a dictionary"),
         ({"logprobs": 99}, "from 0 to 20"),
         ({"min_p": 2}, "min_p"),

@@ -32,6 +32,7 @@ CASES = {
             "refusal": "until 429",
         },
     ),
+    "calls": ("", {"conformance": "all | fail"}),
     "builds": ("PYTHON --prompts=1", {"turns": "equal to their build's fresh run | 4 |"}),
     "documents": (
         ". --limit=1",

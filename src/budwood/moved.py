@@ -22,7 +22,9 @@ _REMOTE = ("bucket", "pulling", "pushing", "read_through")
 # Each with the modules that have its names now.
 MOVED = {
     **{name: f"util.{name}" for name in _UTIL},
-    **{f"graft.{name}": f"prompt.{name}" for name in ("constraint", "parts", "reply", "tools")},
+    **{f"graft.{name}": f"prompt.{name}" for name in ("constraint", "reply")},
+    "graft.parts": "prompt.parts prompt.parser",
+    "graft.tools": "prompt.formats",
     **{f"graft.{name}": f"generation.{name}" for name in ("chat", "sampling", "speculation")},
     **{f"sharing.{n}": f"sharing.pack.{n}" for n in ("exporting", "importing", "recomputing")},
     **{f"sharing.{name}": f"sharing.remote.{name}" for name in _REMOTE},

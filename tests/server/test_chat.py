@@ -148,9 +148,9 @@ def test_a_path_in_a_system_prompt_is_no_switch(serve, tmp_path):
     assert plain.usage.prompt_tokens == switch.usage.prompt_tokens < path.usage.prompt_tokens
 
 
-def test_a_model_without_a_known_format_says_so(serve, tiny):
-    with pytest.raises(openai.BadRequestError, match="Hermes, Llama 3 or Gemma"):
-        serve(tiny).chat(tools=TOOLS)
+def test_a_template_without_tools_has_them_described(serve, says, tiny):
+    says(TWO_CALLS)
+    assert len(both_ways(serve(tiny), tools=TOOLS)[0].message.tool_calls) == 2
 
 
 def test_tags_in_a_tool_stay_text(api):

@@ -77,4 +77,6 @@ class Batcher:
 
 def _reading(generation: Generation, tokens: list[int]) -> Feed:
     ends_prompt = generation.sequence.length + len(tokens) > generation.graftable
-    return Feed(generation.sequence, tokens, len(tokens) if generation.is_scoring else int(ends_prompt))
+    return Feed(
+        generation.sequence, tokens, len(tokens) if generation.is_scoring else int(ends_prompt)
+    )

@@ -1,7 +1,8 @@
 """From logits to a reply: choosing each token, and telling what it adds."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,11 +12,13 @@ from budwood.engine.protocol import Logits, OnToken
 from budwood.generation.events import Event, Piece
 from budwood.generation.request import FinishReason, Logprob, Request
 from budwood.generation.sampling import Sampler, log_probabilities
+from budwood.prompt.calls import written
+from budwood.prompt.formats import HERMES, THINK
 from budwood.prompt.messages import ToolCall
-from budwood.prompt.parts import THINKING_TAGS, Part, Splitter, Text, Thinking
+from budwood.prompt.parser import ReplyFormat, ReplyParser
+from budwood.prompt.parts import CallPiece, Part, Text, Thinking
 from budwood.prompt.reply import ReplyText
 from budwood.prompt.tokens import Tokenized
-from budwood.prompt.tools import ToolFormat
 from budwood.util.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +32,7 @@ class Decoder:
         prompt: Tokenized,
         vocabulary: Vocabulary,
         context: int,
-        calls: ToolFormat | None,
+        reply: ReplyFormat | None,
         constraint: "Constraint | None",
         emit: Callable[[Event], None],
         on_token: OnToken | None,
@@ -51,24 +54,22 @@ class Decoder:
         self.logprobs: list[Logprob] = []
         self.prompt_logprobs: list[Logprob] = []
 
-        late = request.stop_after_thinking and asked.think
+        thinks = asked.think is not False or (reply and reply.thinks_anyway)
+        late = request.stop_after_thinking and thinks
         self._written = ReplyText(() if late else sampling.stop)
         self._after_thinking = ReplyText(sampling.stop if late else ())
-        ending = b"".join(prompt.pieces[-16:]).decode("latin-1")
-        names = [tool.name for tool in asked.tools]
-        self._splitter = Splitter(ending, calls if asked.may_call else None, names)
-        self._banned = calls.start.encode() if calls and not asked.may_call else b""
         # Control tokens are not shown, except those that mark thinking and calls.
-        tags = {tag.removesuffix("thought") for pair in THINKING_TAGS for tag in pair}
-        tags |= {calls.opening, calls.closing, *calls.other_tags} if calls else set()
-        self._tags = {tag.encode() for tag in tags}
+        self._markup = (reply or ReplyFormat()).markup.encode()
+        self._banned = self._recent = b""
+        if reply and reply.calls and not asked.may_call:
+            self._banned, reply = reply.calls.start.encode(), replace(reply, calls=None)
+        self._parser = reply and ReplyParser(reply)
+        # A reply in channels is mostly markup, so its text is put together from its parts.
+        self._is_rewritten = bool(reply and reply.thinking.answer)
 
     @property
     def stopped_by(self) -> str | None:
         return self._written.stopped_by or self._after_thinking.stopped_by
-
-    def joined(self, kind: type[Text] | type[Thinking]) -> str:
-        return "".join(part.text for part in self.parts if isinstance(part, kind))
 
     def score(self, logits: Logits, token: int) -> None:
         """The prompt's next token, with the logits before it."""
@@ -83,23 +84,24 @@ class Decoder:
         piece, ends = vocabulary.piece(token), vocabulary.ends_reply(token)
         self.sampler.accept(token)
         if self._constraint:
-            self._constraint.accept(token, piece)
+            self._constraint.accept(token)
         if self._on_token:
             self._on_token(logits, token)
         if self._request.logprobs is not None and not ends:
             self.logprobs.append(_logprob(logits, token, self._request.logprobs, vocabulary))
             self._emit(self.logprobs[-1])
         self.left -= 1
-        silent = ends or (vocabulary.kind(token) == "control" and piece not in self._tags)
+        silent = ends or (vocabulary.kind(token) == "control" and piece not in self._markup)
         text = "" if silent else self._written.add(piece)
         last = bool(ends or self._written.stopped_by or not self.left)
+        self._recent = self._recent[-len(self._banned) :] + piece if self._banned else b""
         if text := text + (self._written.finish() if last else ""):
-            self.text += text
-            self._emit(Piece(text))
-            self._split(text)
+            self._show("" if self._is_rewritten else text)
+            self._pass_on(self._parser.add(text) if self._parser else [Text(text)])
         stopped = ends or self._has_enough()
         if last or stopped:
-            self._split("", last=True)
+            if self._parser:
+                self._pass_on(self._parser.finish(cut_off=not (stopped or self.stopped_by)))
             self._send(Text(self._after_thinking.finish()))
             self.finish_reason = "stop" if stopped or self.stopped_by else "length"
         return token
@@ -107,8 +109,7 @@ class Decoder:
     def _choose(self, logits: Logits) -> int:
         allowed = self._constraint.allowed() if self._constraint else None
         token, banned = self.sampler.choose(logits, allowed), self._banned
-        recent = self.text[-len(banned) :].encode() if banned else b""
-        while banned and banned in recent + self._vocabulary.piece(token):
+        while banned and banned in self._recent + self._vocabulary.piece(token):
             allowed = np.ones(len(logits), np.bool_) if allowed is None else allowed
             allowed[token] = False
             if not allowed.any():  # a schema asks for these very words
@@ -120,22 +121,37 @@ class Decoder:
         has_call = bool(self.parts) and isinstance(self.parts[-1], ToolCall)
         return (self._request.one_call and has_call) or bool(self._after_thinking.stopped_by)
 
-    def _split(self, text: str, *, last: bool = False) -> None:
-        for part in (
-            [Text(text)] if self._request.prompt.raw else self._splitter.add(text, last=last)
-        ):
+    def _pass_on(self, parts: Iterable[Part | CallPiece]) -> None:
+        for part in parts:
             if self._has_enough():
                 return
             if isinstance(part, Text):
                 self._send(Text(self._after_thinking.add(part.text.encode())))
+                continue
+            self._send(Text(self._after_thinking.finish()))
+            if isinstance(part, CallPiece):
+                self._emit(part)
             else:
-                self._send(Text(self._after_thinking.finish()))
                 self._send(part)
 
     def _send(self, part: Part) -> None:
         if isinstance(part, ToolCall) or part.text:
+            if self._is_rewritten:
+                self._show(_in_usual_tags(part, self.parts[-1] if self.parts else None))
             self.parts.append(part)
             self._emit(part)
+
+    def _show(self, text: str) -> None:
+        if text:
+            self.text += text
+            self._emit(Piece(text))
+
+
+def _in_usual_tags(part: Part, before: Part | None) -> str:
+    text = written(HERMES, [part]) if isinstance(part, ToolCall) else part.text
+    if isinstance(part, Thinking) == isinstance(before, Thinking):
+        return text
+    return (f"{THINK.opening}\n" if isinstance(part, Thinking) else f"\n{THINK.closing}\n\n") + text
 
 
 def _logprob(logits: Logits, token: int, count: int, vocabulary: Vocabulary) -> Logprob:

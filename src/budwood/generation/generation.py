@@ -14,6 +14,7 @@ from budwood.generation.prefill import Prefill
 from budwood.generation.request import Answer, Request, Timings, Usage, Warmed
 from budwood.generation.speculation import Guesser
 from budwood.prompt.messages import ToolCall
+from budwood.prompt.parser import joined
 from budwood.prompt.parts import Text, Thinking
 from budwood.util.errors import BudwoodError
 
@@ -199,8 +200,8 @@ class Answering(Generation):
             prompt_sha256=self._prompt.sha256,
             stop=decoder.stopped_by,
             exactness=self._engine.exactness,
-            content=decoder.joined(Text),
-            thinking=decoder.joined(Thinking),
+            content=joined(decoder.parts, Text),
+            thinking=joined(decoder.parts, Thinking),
             tool_calls=tuple(part for part in decoder.parts if isinstance(part, ToolCall)),
             logprobs=tuple(decoder.logprobs),
             prompt_logprobs=tuple(decoder.prompt_logprobs),

@@ -1,10 +1,10 @@
 """A model in memory: its engine and scheduler, and how a request becomes a generation."""
 
 import atexit
-import functools
 import logging
 import time
 from collections.abc import Container
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from budwood.engine import Engine
@@ -18,7 +18,7 @@ from budwood.generation.request import Answer, Request, Timings, Usage
 from budwood.generation.scheduler import Scheduler
 from budwood.generation.session import Session
 from budwood.prompt.messages import Prompt
-from budwood.prompt.tools import ToolFormat
+from budwood.prompt.parser import ReplyFormat
 from budwood.store import BlockStore, Link
 from budwood.util.errors import InputError
 
@@ -44,6 +44,7 @@ class LoadedModel:
         self.scheduler = Scheduler(engine, parallel)
         # Its threads must not be in the engine when the process ends.
         atexit.register(self.scheduler.close)
+        self._grammar_tokenizers: dict[str, Any] = {}
         self.obstacle = None
         if reason := engine.no_grafts_because:
             self.obstacle = f"this model runs without grafts, as {reason}"
@@ -57,14 +58,15 @@ class LoadedModel:
     def answering(self, request: Request, session: Session, on_token: OnToken | None) -> Generation:
         started, channel, engine = time.perf_counter(), Channel(session), self.engine
         prompt = self.chunker.chunk(request.prompt, session.tenant.name, request.fresh)
-        calls = self.chunker.builder.tool_format(request.prompt)
+        reply = prompt.rendered.reply
+        constraint, warnings = self._constraint(request, reply or ReplyFormat(begun="text"))
         decoder = Decoder(
             request,
             prompt.tokenized,
             engine.vocabulary,
             engine.context,
-            calls,
-            self._constraint(request, calls),
+            reply,
+            constraint,
             channel.items.put,
             on_token,
         )
@@ -84,7 +86,7 @@ class LoadedModel:
             decoder=decoder,
             engine=engine,
             speculate=self._speculate,
-            blank=blank,
+            blank=replace(blank, warnings=warnings),
         )
 
     def warming(
@@ -114,22 +116,22 @@ class LoadedModel:
             store.fetch(links, self.block_fingerprint.parts)
         return Prefill(self.engine, self.block_fingerprint, store, prompt.links[0], links, keep)
 
-    def _constraint(self, request: Request, calls: ToolFormat | None) -> "Constraint | None":
-        prompt, sampling = request.prompt, request.sampling
-        calls = calls if prompt.may_call else None
-        is_strict = calls and (prompt.must_call or any(tool.strict for tool in prompt.tools))
+    def _constraint(
+        self, request: Request, reply: ReplyFormat
+    ) -> tuple["Constraint | None", tuple[str, ...]]:
+        """With a warning for each part of a schema that it leaves out."""
+        prompt, sampling, markup = request.prompt, request.sampling, reply.markup
+        reply = reply if prompt.may_call else replace(reply, calls=None)
+        is_strict = reply.calls and (prompt.must_call or any(tool.strict for tool in prompt.tools))
         if not (sampling.schema or is_strict):
-            return None
+            return None, ()
         if sampling.schema and prompt.reply_start:
             raise InputError("A reply that has begun cannot keep a schema. End with a user's turn.")
-        if sampling.schema and calls:
-            raise InputError("A reply that is held to a schema cannot call tools. Send only one.")
-        from budwood.prompt.constraint import constraint_for
+        from budwood.prompt.constraint import Constraint, grammar_tokenizer
+        from budwood.prompt.grammar import Grammar
 
-        return constraint_for(self._grammar_tokens, prompt, sampling.schema, sampling.strict, calls)
-
-    @functools.cached_property
-    def _grammar_tokens(self) -> Any:
-        from budwood.prompt.constraint import grammar_tokenizer
-
-        return grammar_tokenizer(self.engine.vocabulary)
+        grammar = Grammar(prompt, reply, sampling.schema, sampling.strict, request.one_call)
+        if markup not in self._grammar_tokenizers:
+            self._grammar_tokenizers[markup] = grammar_tokenizer(self.engine.vocabulary, markup)
+        constraint = Constraint(self._grammar_tokenizers[markup], grammar.text)
+        return constraint, tuple(dict.fromkeys(grammar.warnings))

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 from budwood.engine.protocol import Exactness
@@ -79,9 +79,6 @@ class Request:
     def __post_init__(self) -> None:
         if self.logprobs is not None and not 0 <= self.logprobs <= MAX_LOGPROBS:
             raise InputError(f"logprobs must be from 0 to {MAX_LOGPROBS}, not {self.logprobs}.")
-        if self.sampling.schema or self.prompt.must_call:
-            # The first token is constrained already, which leaves no room to think.
-            object.__setattr__(self, "prompt", replace(self.prompt, think=False))
 
     @property
     def scores_prompt(self) -> bool:

@@ -5,7 +5,7 @@ import textwrap
 
 from budwood.library.entry import Entry
 from budwood.prompt.messages import Message
-from budwood.prompt.parts import THINKING_TAGS
+from budwood.prompt.parser import without_thinking
 
 PROGRAM_START = "```python\n"
 FENCE = "```"
@@ -85,16 +85,14 @@ def recital(entry: Entry, problem: str) -> tuple[Message, ...]:
 
 def program_in(reply: str) -> str:
     """The first block of Python after any thinking, or all of a reply that has no block."""
-    reply = reply.rpartition("</think>")[2].replace("\r\n", "\n")
+    reply = without_thinking(reply).replace("\r\n", "\n")
     blocks = sorted(_BLOCK.findall(reply), key=lambda block: not block[0].lower().startswith("py"))
     return textwrap.dedent(blocks[0][1] if blocks else reply).strip("\n").rstrip()
 
 
 def prose_in(reply: str) -> str:
     """What follows any thinking. Thinking that never ends leaves nothing."""
-    for opening, closing in THINKING_TAGS:
-        reply = reply.rpartition(closing)[2].partition(opening)[0]
-    return reply.replace("\r\n", "\n").strip()
+    return without_thinking(reply).replace("\r\n", "\n").strip()
 
 
 def _fenced(program: str) -> Message:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import SandboxedEnvironment
 
 from budwood.util.errors import InputError
 
@@ -18,13 +18,15 @@ _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 class ChatTemplate:
     def __init__(self, source: str, bos_token: str = "", eos_token: str = "") -> None:
         self.source = source
-        environment = ImmutableSandboxedEnvironment(
+        # Kimi's template appends to a list. Each rendering gets its own copy of the messages.
+        environment = SandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         environment.filters["tojson"] = _to_json
         environment.globals.update(
             bos_token=bos_token, eos_token=eos_token, raise_exception=_raise_exception
         )
+        self._fixed = set(environment.globals)
         try:
             self._template = environment.from_string(_GENERATION_TAG.sub(_as_plain_block, source))
         except TemplateError as error:
@@ -37,7 +39,8 @@ class ChatTemplate:
         messages: Sequence[Mapping[str, Any]],
         *,
         tools: Sequence[Mapping[str, Any]] = (),
-        think: bool = False,
+        think: bool | None = False,
+        variables: Mapping[str, Any] | None = None,
         date: datetime.date | None = None,
     ) -> str:
         """The prompt, up to where the reply begins.
@@ -45,17 +48,14 @@ class ChatTemplate:
         Without `date`, a line that would hold today's date is left out: else every stored
         block would be useless by tomorrow.
         """
-        texts = [self.source, json.dumps([messages, tools], ensure_ascii=False)]
-        no_date = unused_mark(texts, "d")
+        switches = {} if think is None else {"enable_thinking": think, "thinking": think}
+        own = {"messages": messages, "tools": list(tools) or None, "add_generation_prompt": True}
+        given = {name: v for name, v in (variables or {}).items() if name not in self._fixed}
+        text = json.dumps({"documents": None} | switches | given | own, ensure_ascii=False)
+        no_date = unused_mark([self.source, text], "d")
         try:
-            rendered = self._template.render(
-                messages=messages,
-                add_generation_prompt=True,
-                enable_thinking=think,
-                tools=list(tools) or None,
-                documents=None,
-                strftime_now=date.strftime if date else lambda _: no_date,
-            )
+            clock = date.strftime if date else lambda _: no_date
+            rendered = self._template.render(json.loads(text) | {"strftime_now": clock})
         except Exception as error:  # A template is a program from the model's file.
             raise InputError(
                 f"The model's chat template refused the messages ({error}). "

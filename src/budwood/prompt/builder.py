@@ -4,16 +4,19 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from budwood.engine import Vocabulary
 from budwood.models.template import ChatTemplate, unused_mark
-from budwood.prompt.messages import Message, Prompt
+from budwood.prompt.dialect import Dialect
+from budwood.prompt.formats import THINK
+from budwood.prompt.messages import Message, Prompt, ToolCall
+from budwood.prompt.parser import ReplyFormat
 from budwood.prompt.tokens import Rendered, Tokenized, tokenize
-from budwood.prompt.tools import GEMMA, ToolFormat, tool_format
+from budwood.prompt.turns import Turn, alternating, apart, each_text, turns_of, with_tools_described
+from budwood.prompt.values import as_json
 from budwood.util.errors import InputError
 
 # SmolLM3's template obeys and deletes these wherever they stand, as in src/thinking.py.
@@ -30,7 +33,7 @@ class PromptBuilder:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._parsed_template: ChatTemplate | None = None
+        self._learned: Dialect | None = None
         # By their first two characters, since there can be thousands.
         self._tags: dict[str, list[tuple[str, bool]]] = {}
         for token in vocabulary.tags:
@@ -40,39 +43,40 @@ class PromptBuilder:
                 self._tags.setdefault(tag[:2], []).append((tag, is_control))
         # Now, so that no request waits for it. One that needs a missing template says so.
         with contextlib.suppress(InputError):
-            self._template()
+            self._dialect()
 
     def build(self, prompt: Prompt) -> Tokenized:
         return tokenize(self._vocabulary, self.render(prompt))
 
     def render(self, prompt: Prompt) -> Rendered:
-        if not (prompt.may_call or self.tool_format(prompt)):
-            prompt = replace(prompt, tools=())
-        texts = [text for m in prompt.messages for text in (m.content, *m.files)]
-        structured = [prompt.reply_start, prompt.suffix, *map(repr, prompt.tools)]
+        texts = [text for m in prompt.messages for text in (m.content, m.thinking, *m.files)]
+        structured = [prompt.reply_start, prompt.suffix, prompt.variables, *map(repr, prompt.tools)]
         structured += (repr(call) for m in prompt.messages for call in m.tool_calls)
         texts = [_ESCAPED_MARK.sub(lambda m: chr(int(m[1], 16)), t) for t in texts + structured]
         split, end = unused_mark(texts, "s"), unused_mark(texts, "e")
         if prompt.raw:
-            sections = self._raw_sections(prompt, split)
+            sections, reply, lead = self._raw_sections(prompt, split), None, ""
         else:
             sections = self._chat_sections(prompt, split, end)
-        sections[-1] += self._as_text(prompt.reply_start, split, "")
-        if prompt.must_call and (calls := self.tool_format(prompt)):
-            sections[-1] += calls.opening
+            reply, lead = self._reply_format(prompt, sections[-1])
+        sections[-1] += lead + self._as_text(prompt.reply_start, split, "")
         parts = [part.encode() for part in "".join(sections).split(split)]
         lengths = (len(section.replace(split, "").encode()) for section in sections[:-1])
         splits = list(itertools.accumulate(map(len, parts[:-1])))
-        return Rendered(b"".join(parts), splits, list(itertools.accumulate(lengths)), prompt.raw)
+        ends = list(itertools.accumulate(lengths))
+        return Rendered(b"".join(parts), splits, ends, prompt.raw, reply)
 
-    def tool_format(self, prompt: Prompt) -> ToolFormat | None:
-        """`None` if the prompt shows no tools."""
-        try:
-            return tool_format(self._template().source) if prompt.tools else None
-        except InputError:
-            if prompt.may_call:
-                raise
-            return None
+    def _reply_format(self, prompt: Prompt, ending: str) -> tuple[ReplyFormat, str]:
+        """With the tags that must stand between the prompt's `ending` and a reply's given start."""
+        dialect, start = self._dialect(), prompt.reply_start
+        style, calls = dialect.thinking, dialect.tools.format if prompt.tools else None
+        reply = ReplyFormat(style, calls, prompt.tools).after(ending)
+        if not start:
+            return reply, ""
+        if start.lstrip().startswith(style.opening):
+            return replace(reply, begun="text" if style.closing in start else "thinking"), ""
+        closing = (style.closing + "\n\n" * (style is THINK)) * (reply.begun == "thinking")
+        return replace(reply, begun="text"), closing + style.answer * (reply.begun != "text")
 
     def _raw_sections(self, prompt: Prompt, split: str) -> list[str]:
         """The prompt is the user's own template here, so its tags count. Those in files do not."""
@@ -93,66 +97,71 @@ class PromptBuilder:
         return [before + start, between + end + after]
 
     def _chat_sections(self, prompt: Prompt, split: str, end: str) -> list[str]:
-        template = self._template()
-        as_text = partial(self._as_text, split=split, markup=template.source)
+        dialect = self._dialect()
+        as_text = partial(self._as_text, split=split, markup=self._markup(prompt))
         tools = [
             {"name": tool.name, "description": tool.description}
             | {"parameters": json.loads(tool.parameters)}
             for tool in prompt.tools
         ]
-        tools = [{"type": "function", "function": _each_text(t, as_text)} for t in tools]
-        messages = list(self._marked_messages(prompt, split, end))
+        tools = [{"type": "function", "function": each_text(t, as_text)} for t in tools]
+        turns = turns_of(list(self._marked_messages(prompt, split, end)), dialect)
+        variables = each_text(json.loads(prompt.variables or "{}"), as_text)
+        if effort := dialect.effort(prompt.effort, prompt.think):
+            variables["reasoning_effort"] = effort
 
-        def render(mark: str) -> str:
-            marked = [m | {"content": m["content"].replace(end, mark)} for m in messages]
-            text = template.render(marked, tools=tools, think=bool(prompt.think), date=prompt.date)
+        def render(turns: list[Turn], tools: list[Turn], mark: str) -> str:
+            marked = [turn | {"content": turn["content"].replace(end, mark)} for turn in turns]
+            text = dialect.template.render(
+                marked, tools=tools, think=prompt.think, variables=variables, date=prompt.date
+            )
             # A template may print a tool with Python's repr, which escapes the mark.
             return text.replace(repr(split)[1:-1], split)
 
-        try:
-            plain = render("")
-        except InputError:
-            messages = _alternating(messages)
-            plain = render("")
-        return _divide(plain, render(end).split(end))
+        # A template that takes tools may still fail on a schema, as on a list of types.
+        ways = [(turns, tools)] if not tools or dialect.tools.shows_tools else []
+        ways += [(with_tools_described(turns, tools, dialect), [])] if tools else []
+        refusals = []
+        for given, listed in ways:
+            for shaped in (given, alternating(given)):
+                try:
+                    return _divide(
+                        render(shaped, listed, ""), render(shaped, listed, end).split(end)
+                    )
+                except InputError as refusal:
+                    refusals.append(refusal)
+        raise refusals[0]
 
-    def _marked_messages(self, prompt: Prompt, split: str, end: str) -> Iterator[dict[str, Any]]:
-        source, before = self._template().source, None
-        as_text = partial(self._as_text, split=split, markup=source)
+    def _marked_messages(self, prompt: Prompt, split: str, end: str) -> Iterator[Message]:
+        markup, before = self._markup(prompt), None
+        as_text = partial(self._as_text, split=split, markup=markup)
         first_question = next((m for m in prompt.messages if m.role == "user"), None)
-        for message in prompt.messages:
-            content = self._marked_content(message, split, end)
+        for given in prompt.messages:
+            message = apart(given, self._dialect())
+            content = self._marked_content(message, markup, split, end)
             # Tools and calls are not a message's text, so they end where the next text begins.
-            if (prompt.tools and message is first_question) or (before and before.tool_calls):
+            if (prompt.tools and given is first_question) or (before and before.tool_calls):
                 content = end + content
-            marked: dict[str, Any] = {"role": message.role, "content": content}
-            before = message
-            if message.role == "tool":
-                marked |= {"name": as_text(message.tool), "tool_call_id": ""}
-            if not message.tool_calls:
-                yield marked
-                continue
-            style = tool_format(source)
-            calls = [
-                _each_text({"name": call.name, "arguments": json.loads(call.arguments)}, as_text)
+            calls = (
+                ToolCall(
+                    as_text(call.name), as_json(each_text(json.loads(call.arguments), as_text))
+                )
                 for call in message.tool_calls
-            ]
-            if "tool_calls" not in source:
-                written = (json.dumps(call, ensure_ascii=False) for call in calls)
-                tagged = (f"{style.opening}\n{call}\n{style.closing}" for call in written)
-                yield marked | {"content": "\n".join(filter(None, (content, *tagged)))}
-                continue
-            if style is GEMMA:
-                # Its template would put the text after the results, and end the turn there.
-                marked["content"] = ""
-            listed = [{"type": "function", "function": call} for call in calls]
-            # Llama 3 has room for one call in a message.
-            for group in [listed] if style.opening else [[call] for call in listed]:
-                yield marked | {"tool_calls": group}
+            )
+            tool, thinking = as_text(message.tool), as_text(message.thinking)
+            yield Message(message.role, content, (), tuple(calls), tool, thinking)
+            before = message
 
-    def _marked_content(self, message: Message, split: str, end: str) -> str:
+    def _markup(self, prompt: Prompt) -> str:
+        """Holds each tag that means something in this prompt."""
+        dialect = self._dialect()
+        uses_tools = prompt.tools or any(m.tool_calls or m.role == "tool" for m in prompt.messages)
+        return dialect.template.source + (dialect.tools.markup if uses_tools else "")
+
+    def _marked_content(self, message: Message, markup: str, split: str, end: str) -> str:
         # A reply may hold the template's own markup, such as a thinking block.
-        markup = "" if message.role == "assistant" else self._template().source
+        if message.role == "assistant" and self._dialect().thinking is THINK:
+            markup = ""
         files = (self._as_text(file.strip("\n"), split, markup) for file in message.files)
         content = self._as_text(message.content, split, markup)
         if message.role == "system" and "/no_think" in markup:
@@ -176,35 +185,16 @@ class PromptBuilder:
         starts = "|".join(map(re.escape, tags))
         return re.sub(f"(?s)(?=(?:{starts})).", lambda first: first[0] + split, text)
 
-    def _template(self) -> ChatTemplate:
-        if self._parsed_template is None:
+    def _dialect(self) -> Dialect:
+        if self._learned is None:
             vocabulary = self._vocabulary
             if vocabulary.chat_template is None:
                 raise InputError("The model has no chat template. Use --raw, or a chat model.")
-            self._parsed_template = ChatTemplate(
+            template = ChatTemplate(
                 vocabulary.chat_template, vocabulary.bos_text, vocabulary.eos_text
             )
-        return self._parsed_template
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {change(key): _each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
-def _alternating(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For templates that know no system role, or refuse two messages of one role in a row."""
-    merged: list[dict[str, Any]] = []
-    for message in messages:
-        role = "user" if message["role"] == "system" else message["role"]
-        if merged and merged[-1]["role"] == role and len(message) == len(merged[-1]) == 2:
-            merged[-1]["content"] += "\n\n" + message["content"]
-        else:
-            merged.append(message | {"role": role})
-    return merged
+            self._learned = Dialect(template, {t for some in self._tags.values() for t, _ in some})
+        return self._learned
 
 
 def _divide(text: str, like: list[str]) -> list[str]:

@@ -30,11 +30,7 @@ class Tool:
     """Whether a call's arguments are held to that schema."""
 
     def __post_init__(self) -> None:
-        try:
-            is_object = isinstance(json.loads(self.parameters), dict)
-        except (TypeError, ValueError, RecursionError):
-            is_object = False
-        if not is_object:
+        if not _is_object(self.parameters):
             raise InputError(f"The parameters of {self.name!r:.80} must be a JSON schema, as text.")
 
 
@@ -52,6 +48,13 @@ class ToolCall:
             value = None
         if not isinstance(value, dict) or nesting(value) > MAX_NESTING:
             raise InputError(f"The arguments of the call to {self.name!r:.80} are no JSON object.")
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(value := json.loads(text), dict) and nesting(value) <= MAX_NESTING
+    except (TypeError, ValueError, RecursionError):
+        return False
 
 
 def nesting(value: object) -> int:
@@ -93,7 +96,7 @@ class Prompt:
     """Words that the reply goes on from."""
     tools: tuple[Tool, ...] = ()
     must_call: tuple[str, ...] = ()
-    """The reply is one call, to one of these tools."""
+    """The reply is calls to these tools. If it names one tool, the reply is one call."""
     may_call: bool = True
     """If not, the tools still stand in the prompt, so that its blocks serve either way."""
     effort: str = ""
@@ -104,6 +107,10 @@ class Prompt:
     """A raw prompt that is tokenized already, in place of the messages."""
     suffix: str = ""
     """What follows a raw prompt's reply, which then fills the gap."""
+
+    def __post_init__(self) -> None:
+        if self.variables and not _is_object(self.variables):
+            raise InputError("A template's variables must be a JSON object, as text.")
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"date": self.date and self.date.isoformat()}

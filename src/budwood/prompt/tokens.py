@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import overload
 
 from budwood.engine import Vocabulary
+from budwood.prompt.parser import ReplyFormat
 from budwood.util.errors import InputError
 
 
@@ -20,6 +21,8 @@ class Rendered:
     section_ends: list[int]
     """The end of each file, and of each message that has text."""
     raw: bool
+    reply: ReplyFormat | None = None
+    """`None` for a raw prompt, whose reply is all text."""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def _bare(question: Question, on: Setting) -> Result:
     if question.wants_code:
         messages = (prompts.question(task.problem, task.tests),)
     draft = on.writer.write(Call(messages, on.effort.for_sample(0)))
-    answer = stated_answer(draft.text.rpartition("</think>")[2])
+    answer = stated_answer(prompts.prose_in(draft.text))
     program = prompts.program_in(draft.text) if question.wants_code else None
     return Result("solved", "unverified", answer, program, "", cut_off=draft.cut_off)
 
@@ -74,7 +74,9 @@ def _recite(question: Question, on: Setting) -> Result:
     sampling = replace(on.effort.for_sample(0), max_tokens=length, stop=("\n", ". "))
     messages = prompts.recital(entry, question.task.problem)
     draft = on.writer.write(Call(messages, sampling, prompts.RECITAL_START, entry))
-    return Result("grafted", "unverified", stated_answer(draft.text), None, "", entry)
+    return Result(
+        "grafted", "unverified", stated_answer(prompts.prose_in(draft.text)), None, "", entry
+    )
 
 
 NOT_RUN = "the library has no unrelated entry"

@@ -1,0 +1,22 @@
+import pytest
+
+from budwood.generation.sampling import Sampler
+from tests.support import loaded
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Has a model choose the tokens of a text, which a grammar must allow. The engine runs."""
+
+    def say(budwood, text, end="<|im_end|>"):
+        tokens = loaded(budwood).engine.vocabulary.encode(text + end, special=True)
+
+        def draw(sampler, logits):
+            token = tokens[sampler._chosen.total()]
+            if logits[token] == float("-inf"):
+                raise LookupError(f"Token {sampler._chosen.total()} is forbidden.")
+            return token
+
+        monkeypatch.setattr(Sampler, "_draw", draw)
+
+    return say
