@@ -8,6 +8,7 @@ from budwood.models.info import ModelInfo
 from budwood.models.inventory import list_models, remove_model
 from budwood.models.names import DEFAULT_EMBEDDER, DEFAULT_MODEL, NO_EMBEDDER
 from budwood.models.resolver import is_at_hand, resolve
+from budwood.models.unloadable import load_error
 
 __all__ = [
     "DEFAULT_EMBEDDER",
@@ -17,6 +18,7 @@ __all__ = [
     "gguf_parts",
     "is_at_hand",
     "list_models",
+    "load_error",
     "remove_model",
     "resolve",
 ]

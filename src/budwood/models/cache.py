@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from budwood.models.companions import companion_by_content
 from budwood.models.gguf_files import is_whole, total_size
 from budwood.models.info import ModelInfo
 from budwood.models.names import is_safe_file_name
@@ -134,7 +135,12 @@ class CachedModel:
 
     def _paths(self, record: _Record) -> dict[str, Path]:
         paths = {quant: self._quant_folder(quant) / name for quant, name in record.files.items()}
-        return {quant: path for quant, path in sorted(paths.items()) if is_whole(path)}
+        # Earlier releases could take a repository's draft for its model.
+        return {
+            quant: path
+            for quant, path in sorted(paths.items())
+            if is_whole(path) and not companion_by_content(path)
+        }
 
     def _holds_anything(self) -> bool:
         return bool(_read(self.folder).files or _own_size(self.folder))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from budwood.models.cache import CachedModel
 from budwood.models.checkpoint import SMALL_FILES, WEIGHTS, WEIGHTS_INDEX, Checkpoint
-from budwood.models.gguf_files import check_gguf, choose_quant, quants_among
+from budwood.models.choice import offer_in
+from budwood.models.gguf_files import check_gguf
 from budwood.models.names import DEFAULT_CONVERSION, check_conversion
 from budwood.util.errors import InputError
 from budwood.util.progress import OnProgress
@@ -34,12 +35,12 @@ def resolve_folder(folder: Path, quant: str | None, on_progress: OnProgress) -> 
 
 
 def _gguf_in(folder: Path, quant: str | None) -> Path:
-    files = quants_among(file.name for file in folder.iterdir())
-    if not files:
+    offer = offer_in(folder, folder.iterdir())
+    if not offer:
         raise InputError(
             f"{folder} holds neither {WEIGHTS} nor a GGUF file. Give the folder of one model."
         )
-    return check_gguf(folder / files[choose_quant(str(folder), files, quant)])
+    return check_gguf(folder / offer.models[offer.choose(str(folder), quant)])
 
 
 def _stamp(checkpoint: Checkpoint) -> str:

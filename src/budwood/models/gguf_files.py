@@ -1,20 +1,12 @@
 """GGUF files, told apart by their magic number and by the conventions of their names."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from budwood.models.names import is_safe_file_name
+from budwood.models.companions import companion_by_content, not_a_model
 from budwood.util.errors import InputError
 
 _PART = re.compile(r"(.*)-([0-9]{5})-of-(?!0{5})([0-9]{5})\.gguf")
-_QUANT = re.compile(
-    r"(?<![A-Z0-9])(?:UD-)?(?:[IT]?Q[0-9](?:_[A-Z0-9]{1,3})*|B?FP?16|FP?32|MXFP4(?:_MOE)?)"
-    r"(?![A-Z0-9])"
-)
-# Q4_K_M comes first because it is what ollama and llama.cpp take from a repository.
-_PREFERRED = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q5_K_S", "Q6_K", "Q8_0", "F16", "BF16")
 
 
 def gguf_parts(path: Path) -> list[Path]:
@@ -28,6 +20,10 @@ def part_names(name: str) -> list[str]:
         return [name]
     stem, _, count = match.groups()
     return [f"{stem}-{number:05}-of-{count}.gguf" for number in range(1, int(count) + 1)]
+
+
+def stem_of(name: str) -> str:
+    return match[1] if (match := _PART.fullmatch(name)) else name[: -len(".gguf")]
 
 
 def is_whole(path: Path) -> bool:
@@ -56,41 +52,6 @@ def check_gguf(path: Path) -> Path:
                 else "If it should be one, download it again."
             )
             raise InputError(f"{part} is not a GGUF file. {fix}")
+    if kind := companion_by_content(parts[0]):
+        raise not_a_model(parts[0], kind)
     return parts[0]
-
-
-def quants_among(files: Iterable[str]) -> dict[str, str]:
-    """The models among a repository's files: each one's label, and the name of its first part."""
-    stems = {
-        name: (match[1] if (match := _PART.fullmatch(name)) else name[: -len(".gguf")]).upper()
-        for name in sorted(files)
-        if _is_model(name) and name == part_names(name)[0]
-    }
-    quants = {name: ["", *_QUANT.findall(stem)][-1] for name, stem in stems.items()}
-    uses = Counter(quants.values())
-    # Where the quantisation does not tell a file from the others, its whole name does.
-    return {
-        quant if quant and uses[quant] == 1 else re.sub("[/:]", "-", stems[name]): name
-        for name, quant in quants.items()
-    }
-
-
-def choose_quant(source: str, labels: Collection[str], wanted: str | None) -> str:
-    if wanted is None:
-        return default_quant(labels)
-    if wanted not in labels:
-        raise InputError(f"{source} has no {wanted} file. Choose from {', '.join(labels)}.")
-    return wanted
-
-
-def default_quant(labels: Collection[str]) -> str:
-    ordered = sorted(labels)
-    liked = (label for quant in _PREFERRED for label in ordered if label.endswith(quant))
-    return next(liked, ordered[0])
-
-
-def _is_model(name: str) -> bool:
-    file = PurePosixPath(name.lower())
-    # Image projectors and importance matrices come as GGUF too.
-    is_companion = "mmproj" in file.name or file.stem.endswith("imatrix")
-    return file.suffix == ".gguf" and not is_companion and is_safe_file_name(name)

@@ -1,10 +1,13 @@
 """The models that LM Studio holds, as `publisher/repository/file.gguf`."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from budwood.models.gguf_files import default_quant, is_whole, quants_among, total_size
+from budwood.models.choice import Offer, default_quant, offer_in
+from budwood.models.companions import not_a_model
+from budwood.models.gguf_files import is_whole, total_size
 from budwood.models.info import ModelInfo
 from budwood.models.names import split_quant
 
@@ -21,18 +24,31 @@ def find(name: str) -> ModelInfo | None:
     return held.get(quant or default_quant(held)) if held else None
 
 
+def refuse_companion(name: str) -> None:
+    for repository, _, offer in _repositories():
+        for file, kind in offer.companions.items():
+            if name == f"{repository}/{file}":
+                raise not_a_model(name, kind)
+
+
 def models() -> list[ModelInfo]:
     found = []
-    for folder in _folders():
+    for repository, folder, offer in _repositories():
+        for quant, file in offer.models.items():
+            with suppress(OSError):
+                if is_whole(path := folder / file):
+                    name = f"{repository}:{quant}"
+                    found.append(ModelInfo(name, path, total_size(path), "lmstudio"))
+    return found
+
+
+def _repositories() -> Iterator[tuple[Path, Path, Offer]]:
+    """Each one's name, folder and files."""
+    for home in _folders():
         # Another program's unreadable folder is no reason to fail.
         with suppress(OSError):
-            for repository in sorted(folder.glob("*/*/")):
-                files = (str(file.relative_to(repository)) for file in repository.rglob("*.gguf"))
-                for quant, file in quants_among(files).items():
-                    if is_whole(path := repository / file):
-                        name = f"{repository.relative_to(folder)}:{quant}"
-                        found.append(ModelInfo(name, path, total_size(path), "lmstudio"))
-    return found
+            for folder in sorted(home.glob("*/*/")):
+                yield folder.relative_to(home), folder, offer_in(folder, folder.rglob("*.gguf"))
 
 
 def _folders() -> list[Path]:

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from budwood.models.companions import companion_by_content
 from budwood.models.gguf_files import has_gguf_magic
 from budwood.models.info import ModelInfo
 from budwood.util.paths import as_path
@@ -48,7 +49,7 @@ def _read_manifest(folder: Path, manifest: Path) -> ModelInfo | None:
         if not (match := _DIGEST.fullmatch(digest)):
             return None
         blob = folder / "blobs" / f"sha256-{match[1]}"
-        if not has_gguf_magic(blob):
+        if not has_gguf_magic(blob) or companion_by_content(blob):
             return None
         *repository, tag = manifest.parts[-4:]
         name = _short_name(f"{'/'.join(repository)}:{tag}")

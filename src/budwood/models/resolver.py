@@ -54,6 +54,7 @@ def _resolve_name(name: str, on_progress: OnProgress) -> Path:
         return held
     source, quant = split_quant(name)
     if looks_like_path(source):
+        lmstudio.refuse_companion(name)
         raise InputError(f"There is no model file or folder at {as_path(source)}. Check the path.")
     if not is_hub_id(source):
         raise _unknown(name)

@@ -5,15 +5,11 @@ from pathlib import Path, PurePosixPath
 
 from budwood.models.cache import CachedModel
 from budwood.models.checkpoint import WEIGHTS, WEIGHTS_INDEX, CannotConvertError, Checkpoint
+from budwood.models.choice import default_quant, offer_among
+from budwood.models.companions import companion_by_content, not_a_model
 from budwood.models.convert.conversion import Conversion
 from budwood.models.disk import require_space
-from budwood.models.gguf_files import (
-    choose_quant,
-    default_quant,
-    has_gguf_magic,
-    part_names,
-    quants_among,
-)
+from budwood.models.gguf_files import has_gguf_magic, part_names
 from budwood.models.hub.repository import (
     CachedRepository,
     HubUnreachableError,
@@ -53,11 +49,13 @@ def _pull_from(
             refusal = error
             shutil.rmtree(_sources(cached), ignore_errors=True)
     files = repository.list_files()
-    if quants := quants_among(files):
-        label = choose_quant(cached.source, quants, quant)
+    offer = offer_among(files, repository.size)
+    if offer.models or (offer and not has_safetensors):
+        label = offer.choose(cached.source, quant)
         convertible = has_safetensors and not refusal
-        default = DEFAULT_CONVERSION if convertible else default_quant(quants)
-        return cached.find(label) or _take_gguf(repository, cached, label, quants[label], default)
+        default = DEFAULT_CONVERSION if convertible else default_quant(offer.models)
+        first = offer.models[label]
+        return cached.find(label) or _take_gguf(repository, cached, label, first, default)
     if has_safetensors:
         check_conversion(cached.source, quant)
     if refusal:
@@ -106,6 +104,9 @@ def _take_gguf(
         if not has_gguf_magic(path):
             shutil.rmtree(folder)
             raise InputError(f"{name} of {cached.source} is not a GGUF file. Choose another.")
+        if kind := companion_by_content(path):
+            shutil.rmtree(folder)
+            raise not_a_model(f"{name} of {cached.source}", kind)
         part = folder / PurePosixPath(name).name
         part.unlink(missing_ok=True)
         if path.parent == folder:

@@ -37,6 +37,9 @@ class Repository(Protocol):
     def list_files(self) -> list[str]:
         """Empty if the repository cannot be listed, as on some proxies."""
 
+    def size(self, file: str) -> int:
+        """0 if there is no such file."""
+
     def bytes_to_fetch(self, files: Iterable[str], folder: Path) -> int: ...
 
     def fetch(self, file: str, folder: Path) -> Path:
@@ -63,6 +66,9 @@ class OnlineRepository:
             return []
         self._commit = self._commit or info.sha
         return [sibling.rfilename for sibling in info.siblings or ()]
+
+    def size(self, file: str) -> int:
+        return self._require(file).size if self.has(file) else 0
 
     def bytes_to_fetch(self, files: Iterable[str], folder: Path) -> int:
         remotes = map(self._require, files)
@@ -162,6 +168,9 @@ class CachedRepository:
 
     def list_files(self) -> list[str]:
         return list(self._paths)
+
+    def size(self, file: str) -> int:
+        return self._paths[file].stat().st_size if self.has(file) else 0
 
     def bytes_to_fetch(self, files: Iterable[str], folder: Path) -> int:
         return 0
