@@ -6,7 +6,7 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from budwood.models import resolve
 from budwood.util.errors import BudwoodError, InputError
@@ -28,7 +28,10 @@ HARD_TEXTS = [
 def save_tiny_model(
     folder: Path, kind: str = "llama", *, dtype: str = "float32", shard: str = "1GB", **settings
 ):
-    """Save a model and a tokenizer, and return the model as transformers would run it."""
+    """Save a model and a tokenizer, and return the model as transformers would run it.
+
+    `whole` gives the other settings of a multimodal model, of which this is the text part.
+    """
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -48,15 +51,29 @@ def save_tiny_model(
         "eos_token_id": 1,
         "pad_token_id": None,
     }
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **defaults | settings))
+    settings = defaults | settings
+    if whole := settings.pop("whole", None):
+        settings = whole | {"text_config": settings}
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **settings))
     with torch.no_grad():
-        for parameter in model.parameters():
+        for name, parameter in model.named_parameters():
             # Norms start at one and biases at zero, which would hide their loss.
             if parameter.ndim == 1:
                 parameter += 0.2 * torch.randn_like(parameter)
+            # Gemma 4 does not scale its attention, which would then go to one token alone.
+            if kind.startswith("gemma4") and "q_norm" in name:
+                parameter /= len(parameter) ** 0.5
+        for name, buffer in model.named_buffers():
+            if name.endswith("layer_scalar"):
+                buffer += 0.2 * torch.randn_like(buffer)
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard)
-    _save_tokenizer(folder)
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    {"gemm": _save_gemma_tokenizer, "qwen": _save_qwen_tokenizer}.get(kind[:4], _save_tokenizer)(
+        folder
+    )
+    # The default attention leaves out Gemma 2's cap.
+    return AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager"
+    )
 
 
 def _save_tokenizer(folder: Path) -> None:
@@ -74,6 +91,49 @@ def _save_tokenizer(folder: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"eos_token": "<|stop|>", "chat_template": TEMPLATE}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+
+
+def _trained(pipeline: Tokenizer, size: int, **options) -> dict:
+    """A vocabulary and merges for a tokenizer's own steps."""
+    trainer = trainers.BpeTrainer(vocab_size=size, show_progress=False, **options)
+    pipeline.train_from_iterator("\n".join(HARD_TEXTS).split("\n"), trainer)
+    model = json.loads(pipeline.to_str())["model"]
+    return {"vocab": model["vocab"], "merges": list(map(tuple, model["merges"]))}
+
+
+def _save_qwen_tokenizer(folder: Path) -> None:
+    from transformers import Qwen2Tokenizer
+
+    options = {"initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
+    options["special_tokens"] = ["<|endoftext|>", "<|stop|>", "<|start|>"]
+    tokenizer = Qwen2Tokenizer(
+        **_trained(Qwen2Tokenizer().backend_tokenizer, 340, **options),
+        eos_token="<|stop|>",
+        extra_special_tokens=["<|start|>"],
+        chat_template=TEMPLATE,
+    )
+    tokenizer.add_tokens(["<think>"])
+    tokenizer.save_pretrained(folder)
+
+
+def _save_gemma_tokenizer(folder: Path) -> None:
+    """With the published ones' oddities: added white space, and a token beyond the model's."""
+    from transformers import GemmaTokenizer
+
+    tags = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "<|start|>", "<|stop|>", "<|channel>"]
+    options = {"special_tokens": tags, "limit_alphabet": 50}
+    model = _trained(GemmaTokenizer().backend_tokenizer, 93, **options)
+    for token in ("\n", "\n\n", *(f"<0x{byte:02X}>" for byte in range(256))):
+        model["vocab"].setdefault(token, len(model["vocab"]))
+    model["vocab"] |= {f"<unused{n}>": n for n in range(len(model["vocab"]), 352)}
+    tokenizer = GemmaTokenizer(
+        **model,
+        add_bos_token=True,
+        extra_special_tokens=[*tags[5:], "<image_soft_token>"],
+        chat_template="{{ bos_token }}" + TEMPLATE,
+    )
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("\n", "\n\n", "▁▁")])
+    tokenizer.save_pretrained(folder)
 
 
 def edit_json(path: Path, **changes) -> None:

@@ -62,23 +62,27 @@ class Conversion:
             Tensor(name, values.shape, Kind.F32, [values])
             for name, values in self._network.computed().items()
         ]
-        unused = {name for name in stored if not self._network.can_leave_out(name)}
-        for slot in self._network.slots(self._checkpoint, stored):
-            source = stored.get(slot.source)
-            if source is None or source.shape != slot.shape:
-                found = (
-                    f"has the shape {source.shape}, not {slot.shape}" if source else "is missing"
-                )
-                raise InputError(
-                    f"The weights of {self._checkpoint.name} do not fit its {CONFIG}: "
-                    f"{slot.source} {found}. Get a complete copy of the model."
-                )
-            unused.discard(slot.source)
-            pieces = self._pieces(slot, source)
+        slots = list(self._network.slots(self._checkpoint, stored))
+        unused = stored.keys() - {name for slot in slots for name in slot.sources}
+        if unknown := [name for name in unused if not self._network.can_leave_out(name)]:
+            raise self._checkpoint.unsupported(f"it has the unknown tensor {min(unknown)!r}")
+        for slot in slots:
+            sources = [self._source(stored, name, slot.shape) for name in slot.sources]
+            pieces = self._pieces(slot, sources)
             tensors.append(Tensor(slot.target, slot.target_shape, self._kind(slot), pieces))
-        if unused:
-            raise self._checkpoint.unsupported(f"it has the unknown tensor {min(unused)!r}")
         return tensors
+
+    def _source(
+        self, stored: dict[str, StoredTensor], name: str, shape: tuple[int, ...]
+    ) -> StoredTensor:
+        source = stored.get(name)
+        if source is None or source.shape != shape:
+            found = f"has the shape {source.shape}, not {shape}" if source else "is missing"
+            raise InputError(
+                f"The weights of {self._checkpoint.name} do not fit its {CONFIG}: "
+                f"{name} {found}. Get a complete copy of the model."
+            )
+        return source
 
     def _kind(self, slot: Slot) -> Kind:
         if slot.exact or len(slot.shape) == 1:
@@ -90,13 +94,17 @@ class Conversion:
         block_values, _ = gguf.GGML_QUANT_SIZES[kind]
         return Kind.F16 if slot.shape[-1] % block_values else kind
 
-    def _pieces(self, slot: Slot, source: StoredTensor) -> Iterator[Floats]:
-        with self._checkpoint.reading(source.file):
-            for piece in source.pieces(slot.rotated or 1, slot.rows):
-                # Written so that NaN fails it too.
-                if not np.abs(piece).max() <= _LARGEST_WEIGHT:
-                    raise ValueError(f"{slot.source} holds values that are huge or not numbers")
-                yield pair_neighbours(piece, slot.rotated) if slot.rotated else piece
+    def _pieces(self, slot: Slot, sources: list[StoredTensor]) -> Iterator[Floats]:
+        for source in sources:
+            with self._checkpoint.reading(source.file):
+                for piece in source.pieces(slot.rotated or 1, slot.rows):
+                    # Only where asked, since adding 0 would change the sign of a negative zero.
+                    if (slot.offset, slot.scale) != (0, 1):
+                        piece = (piece + np.float32(slot.offset)) * np.float32(slot.scale)
+                    # Written so that NaN fails it too.
+                    if not np.abs(piece).max() <= _LARGEST_WEIGHT:
+                        raise ValueError(f"{slot.source} holds values that are huge or not numbers")
+                    yield pair_neighbours(piece, slot.rotated) if slot.rotated else piece
 
 
 def pair_neighbours(rows: Floats, head_size: int) -> Floats:

@@ -7,6 +7,9 @@ from typing import Protocol
 from budwood.models.checkpoint import Checkpoint, Json
 from budwood.models.convert.safetensors import Floats, StoredTensor
 
+# llama.cpp's limit.
+_MOST_EXPERTS = 1024
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -21,9 +24,20 @@ class Slot:
     rows: range | None = None
     # Whether llama.cpp needs it in 32-bit floats.
     exact: bool = False
+    # How many tensors of this shape it is made of, if `source` has a * for their numbers.
+    stacked: int = 0
+    # What is added to each value, and what the sum is multiplied by.
+    offset: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source.replace("*", str(n)) for n in range(self.stacked)] or [self.source]
 
     @property
     def target_shape(self) -> tuple[int, ...]:
+        if self.stacked:
+            return (self.stacked, *self.shape)
         return self.shape if self.rows is None else (len(self.rows), *self.shape[1:])
 
 
@@ -48,6 +62,24 @@ def read_count(config: Json, key: str, default: int | None = None) -> int:
     if type(value) is not int or not 0 < value < 2**31:
         raise ValueError(f"{key} is {value!r}")
     return value
+
+
+def read_positive(value: float) -> float:
+    if not 0 < value < 2**32:
+        raise ValueError(f"the setting {value!r} is out of range")
+    return float(value)
+
+
+def read_experts(config: Json, count_key: str, used_key: str) -> tuple[int, Json]:
+    """How many a layer has, and their GGUF settings."""
+    count, used = read_count(config, count_key), read_count(config, used_key)
+    if not used <= count <= _MOST_EXPERTS:
+        raise ValueError(f"it uses {used} of {count} experts")
+    return count, {
+        "expert_count": count,
+        "expert_used_count": used,
+        "expert_feed_forward_length": read_count(config, "moe_intermediate_size"),
+    }
 
 
 def declared_class(config: Json) -> str:

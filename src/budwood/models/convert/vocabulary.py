@@ -19,10 +19,16 @@ from budwood.models.convert.splitting import read_splitting
 
 # GGUF has no list of ids that end a reply, but llama.cpp ends one at the token in any of these.
 _ENDING_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
+# Gemma 4's marks of thinking and calls, which its published GGUF files let a reply show.
+_SHOWN = (
+    *(f"<|{name}>" for name in ("channel", "tool_call", "tool_response")),
+    *(f"<{name}|>" for name in ("channel", "tool_call", "tool_response")),
+    '<|"|>',
+)
 _BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 
 
-def read_vocabulary(checkpoint: Checkpoint, size: int) -> dict[str, Any]:
+def read_vocabulary(checkpoint: Checkpoint, size: int, *, gemma: bool = False) -> dict[str, Any]:
     """`size` is the number of the embedding's rows, which may exceed the number of tokens."""
     if not checkpoint.has(TOKENIZER):
         raise checkpoint.unsupported(f"it has no {TOKENIZER}")
@@ -36,6 +42,10 @@ def read_vocabulary(checkpoint: Checkpoint, size: int) -> dict[str, Any]:
         values: dict[str, Any] = {**read_splitting(checkpoint, tokenizer)}
         added = {token["id"]: token for token in tokenizer.get("added_tokens", ())} | declared
         _check_added(checkpoint, added, templates)
+        if gemma and values["model"] == "llama":
+            added = _gemma_added(added, size)
+            if not values["add_space_prefix"] and _keeps_lines_apart(tokenizer["model"]):
+                values |= {"model": "gemma4", "pre": "gemma4"}
         tokens, types = _tokens(checkpoint, tokenizer["model"], added, size)
         values |= {"tokens": tokens, "token_type": types}
         merges = _merges(tokenizer["model"])
@@ -47,6 +57,33 @@ def read_vocabulary(checkpoint: Checkpoint, size: int) -> dict[str, Any]:
     with checkpoint.reading(TOKENIZER_CONFIG):
         values |= _roles(checkpoint, settings, tokens, before, after)
     return {f"tokenizer.ggml.{key}": value for key, value in values.items()} | templates
+
+
+def read_suppressed(checkpoint: Checkpoint, size: int) -> dict[str, list[int]]:
+    """The tokens that the model must never write."""
+    config = checkpoint.read_json(GENERATION_CONFIG, optional=True)
+    with checkpoint.reading(GENERATION_CONFIG):
+        tokens = sorted(set(config.get("suppress_tokens") or ()))
+        if any(type(token) is not int for token in tokens):
+            raise ValueError("its suppress_tokens are not all whole numbers")
+    return {"tokenizer.ggml.suppress_tokens": [token for token in tokens if 0 <= token < size]}
+
+
+def _gemma_added(added: dict[int, Json], size: int) -> dict[int, Json]:
+    kept = {}
+    for number, token in added.items():
+        # As added tokens, runs of spaces would be written out as their marks.
+        is_spaces = not token["content"].strip("▁")
+        # The models that read no images have the token for one, and no embedding for it.
+        is_spare = number >= size and token["content"] == "<image_soft_token>"
+        if not (is_spaces or is_spare):
+            kept[number] = token | ({"special": False} if token["content"] in _SHOWN else {})
+    return kept
+
+
+def _keeps_lines_apart(model: Json) -> bool:
+    """If so, llama.cpp can follow the merges themselves, which it does line by line."""
+    return not any("\n" in token and token.strip("\n") for token in model["vocab"])
 
 
 def _tokens(
