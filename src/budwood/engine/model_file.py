@@ -8,6 +8,7 @@ from typing import Any
 from budwood.engine import machine, native
 from budwood.engine.native import lib
 from budwood.engine.settings import BYTES_PER_VALUE, KVType
+from budwood.models import load_error
 from budwood.util.errors import BudwoodError, InputError
 
 _PACKED_SHARE = 0.6
@@ -83,10 +84,7 @@ def _load(path: Path, parameters: Any) -> Any:
     with native.devices_lock:
         model = lib.llama_model_load_from_file(os.fsencode(path), parameters)
     if not model:
-        raise InputError(
-            f"{path} is damaged or not a model that the engine knows ({native.first_error()}). "
-            "Fetch it again; for a pulled model, run `budwood models rm` first."
-        )
+        raise load_error(path, native.first_error())
     return model
 
 
