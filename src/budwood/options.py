@@ -11,7 +11,7 @@ from threading import Event
 from typing import Any, TypedDict
 
 from budwood.generation.request import Request, Sampling
-from budwood.prompt.messages import Message, Prompt, Tool, with_tools
+from budwood.prompt.messages import EFFORTS, Message, Prompt, Tool, with_tools
 from budwood.util.errors import InputError
 from budwood.util.text import read_text, well_formed
 
@@ -27,6 +27,8 @@ class PrefixOptions(TypedDict, total=False):
     """Like files, but already in memory. They follow the files."""
     raw: bool
     think: bool
+    effort: str
+    """How hard to think, such as `low` or `high`, for a model whose template asks."""
     date: datetime.date | None
     skill: str | None
     """A skill's name, or `auto` for the one that fits the question, if any does."""
@@ -45,6 +47,7 @@ class RunOptions(PrefixOptions, total=False):
     min_p: float
     presence_penalty: float
     frequency_penalty: float
+    repeat_penalty: float
     logit_bias: Mapping[int, float]
     tools: Sequence[Tool]
     tool_choice: str
@@ -75,7 +78,10 @@ def prefix_of(options: PrefixOptions, known: type) -> tuple[Prompt, tuple[str, .
     system = well_formed(options.get("system") or "", "The system prompt")
     messages = (Message("system", system),) if system else ()
     raw, think = options.get("raw", False), options.get("think", False)
-    return Prompt(messages, raw, think, options.get("date")), files
+    if (effort := options.get("effort", "")) and effort not in EFFORTS:
+        raise InputError(f"--effort is one of {', '.join(EFFORTS)}, not {effort!r:.40}.")
+    think = think or effort in EFFORTS[2:]
+    return Prompt(messages, raw, think, options.get("date"), effort=effort), files
 
 
 def prompt_of(prompt: str | Sequence[Message], options: RunOptions) -> Prompt:

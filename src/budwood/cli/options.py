@@ -123,6 +123,9 @@ class PrefixFlags:
     ] = None
     raw: Annotated[bool, Option("--raw", help="Use no chat template.")] = False
     think: Think = False
+    effort: Annotated[
+        str, Option(metavar="low|medium|high", help="Think so hard, if the model has such a scale.")
+    ] = ""
     date: Annotated[
         str | None, Option(help="The date for a template that shows one: YYYY-MM-DD or today.")
     ] = None
@@ -140,6 +143,7 @@ class PrefixFlags:
             skill=self.skill,
             collection=self.collection,
             think=self.think,
+            effort=self.effort,
             date=_parse_date(self.date) if self.date else None,
         )
 

@@ -1,5 +1,6 @@
 """Reading calls to tools, in any of the formats."""
 
+import html
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -110,6 +111,8 @@ class CallReader:
 
     def _pairs(self, style: CallFormat, pairs: Pairs) -> Reading[None]:
         cursor, separator = self._cursor, ""
+        root = json.loads(tool.parameters) if (tool := self._tools.get(self._name)) else {}
+        unseen = set(schemas.properties(root))
         self._write("{")
         while not (yield from cursor.take(style.tail)):
             if pairs.key == "KEY:":
@@ -117,25 +120,22 @@ class CallReader:
             else:
                 found = yield from cursor.expect(pairs.key)
                 key, kind = found["key"].strip(), found.groupdict().get("type")
+                key = html.unescape(key) if '"KEY"' in pairs.key else key
             self._write(f"{separator}{as_json(key)}: ")
             separator = ", "
             if pairs.end:
-                yield from self._raw_value(style, pairs, key, kind)
+                unseen.discard(key)
+                wanted = schemas.types(schemas.properties(root).get(key), root)
+                if kind:
+                    wanted = {"string"} if kind == pairs.types[0] else set()
+                yield from self._raw_value(partial(self._raw_text, style, pairs, unseen), wanted)
                 continue
             yield from read_value(cursor, style.notation, self._write)
             if not (yield from cursor.sees(style.tail)):
                 yield from cursor.expect(pairs.separator)
         self._write("}")
 
-    def _raw_value(
-        self, style: CallFormat, pairs: Pairs, key: str, kind: str | None
-    ) -> Reading[None]:
-        read = partial(self._raw_text, style, pairs)
-        if kind:
-            wanted = {"string"} if kind == pairs.types[0] else set()
-        else:
-            root = json.loads(tool.parameters) if (tool := self._tools.get(self._name)) else {}
-            wanted = schemas.types(schemas.properties(root).get(key), root)
+    def _raw_value(self, read: Callable[[Write], Reading[None]], wanted: set[str]) -> Reading[None]:
         if wanted == {"string"}:
             self._write('"')
             yield from read(escaping(self._write))
@@ -148,17 +148,34 @@ class CallReader:
             value = value if schemas.type_of(json.loads(value)) in wanted - {"string"} else None
         self._write(value or as_json(text))
 
-    def _raw_text(self, style: CallFormat, pairs: Pairs, write: Write) -> Reading[None]:
-        cursor, marks = self._cursor, [pairs.end.rstrip(), pairs.end.strip()]
-        if pairs.key.endswith("\n"):
-            yield from cursor.match(r"\n")
-        while mark := (yield from cursor.until(marks, write)):
-            cursor.at += len(mark)
-            # A value may hold the tag that ends it, as a file about this very format would.
-            if (yield from cursor.sees(style.tail)) or (yield from cursor.sees(pairs.key)):
+    def _raw_text(
+        self, style: CallFormat, pairs: Pairs, unseen: set[str], write: Write
+    ) -> Reading[None]:
+        cursor, ends = self._cursor, [pairs.end.rstrip(), pairs.end.strip()]
+        padding = "\n" * pairs.key.endswith("\n")
+        others = [padding + pairs.key.partition("KEY")[0], padding + style.tail]
+        yield from cursor.match(padding)
+        while mark := (yield from cursor.until(ends + others, write)):
+            start = cursor.at
+            if mark in ends:
+                cursor.at += len(mark)
+                # A value may hold the tag that ends it, as a file about this very format would.
+                if (yield from cursor.sees(style.tail)) or (yield from cursor.sees(pairs.key)):
+                    return
+            elif (yield from self._is_past_value(style, pairs, unseen)):
+                cursor.at = start
                 return
+            cursor.at = start + len(mark)
             write(mark)
         raise MalformedError
+
+    def _is_past_value(self, style: CallFormat, pairs: Pairs, unseen: set[str]) -> Reading[bool]:
+        """Models forget to end a value. Then an awaited argument follows, or the reply's end."""
+        cursor = self._cursor
+        if found := (yield from cursor.take(pairs.key)):
+            return found["key"] in unseen
+        closed = yield from cursor.take(f"{style.tail} {style.closing}")
+        return bool(closed and (yield from cursor.match(r"\s*+\Z")))
 
     def _begin(self, name: str, style: CallFormat) -> None:
         if not (style.tagged or name in self._tools):

@@ -8,16 +8,15 @@ from budwood.models.template import ChatTemplate
 from budwood.prompt import formats
 from budwood.prompt.calls import written
 from budwood.prompt.formats import CALL_FORMATS, THINK, THINKING_FORMATS, CallFormat
-from budwood.prompt.messages import Tool, ToolCall
+from budwood.prompt.messages import EFFORTS, Tool, ToolCall
 from budwood.prompt.parser import ReplyFormat, parse
 from budwood.prompt.values import as_json
 from budwood.util.errors import InputError
 
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _USUAL_EFFORTS = ("low", "medium", "high")
 
 _QUESTION, _THOUGHT, _TEXT, _RESULT = (f"trial{word}" for word in ("Ask", "Think", "Say", "Got"))
-_ARGUMENTS = {"argument_name": "value"}
+_ARGUMENTS = {"argument_name": "argument value"}
 _SCHEMA = {"type": "object", "properties": {"argument_name": {"type": "string", "description": ""}}}
 _TOOL = {"name": "tool_name", "description": "trialTool", "parameters": _SCHEMA}
 _CALL = ToolCall("tool_name", as_json(_ARGUMENTS))
@@ -95,16 +94,16 @@ class ToolUse:
         self.shows_tools = "trialTool" in dialect._render([_ASKING], tools=self._listed)
         self.tools_on_system = "trialTool" in dialect._render([system, _ASKING])
         """Phi's reads them from the system message."""
-        found = None
-        for self.arguments_as_text in (False, True):
-            if found := self._read_back():
-                break
+        self.arguments_as_text = False
+        # DeepSeek's fail on an object.
+        self.arguments_as_text = not self._loop()
+        found = self._read_back()
         self.writes_calls = bool(found)
         if not found:
             signs = (style for sign, style in _SIGNS if sign in source or sign in tags)
             style = next(signs, formats.PLAIN)
             # Calls in an unknown format could not be read, so the model is not led to write them.
-            writes_unknown = "tool_name" in self._loop(tools=False)
+            writes_unknown = self._calls_shown(1) > 0
             if writes_unknown or style is formats.PLAIN:
                 style, self.shows_tools, self.tools_on_system = formats.PLAIN, False, False
             found = style, written(style, [_CALL])
@@ -113,7 +112,7 @@ class ToolUse:
             self.format = formats.LLAMA_4
         shown = self._loop() if self.writes_calls else dialect._render([_ASKING, *self._turns(0)])
         self.shows_results = self.format is not formats.PLAIN and _RESULT in shown
-        self.one_call = self.writes_calls and self._loop(2, tools=False).count("argument_name") < 2
+        self.one_call = self.writes_calls and self._calls_shown(2) < 2
         """Whether a message has room for only one."""
         before, _, after = self._loop(content=_TEXT).partition(_RESULT)
         # Gemma's would put the text after the results, and end the turn there.
@@ -137,15 +136,21 @@ class ToolUse:
             reply = ReplyFormat(thinking, style, [tool])
             if start < 0 or reply.in_channels != (style is formats.HARMONY):
                 continue
+            # Inside other tags, a call would pass for one that needs none.
+            if not (style.tagged or "_header_id|>" in turn or "<|header_start|>" in turn):
+                continue
             if _CALL in parse(reply, turn[start:]):
                 last = (style.closing or style.tail or "}").strip()
                 end = turn.rfind(last, start) + len(last)
                 return style, turn[start:end]
         return None
 
-    def _loop(self, calls: int = 1, *, tools: bool = True, **fields: str) -> str:
+    def _calls_shown(self, count: int) -> int:
+        return self._loop(count).count(_ARGUMENTS["argument_name"])
+
+    def _loop(self, calls: int = 1, **fields: str) -> str:
         turns = [_ASKING, *self._turns(calls, **fields)]
-        return self._dialect._render(turns, tools=self._listed * tools, think=True)
+        return self._dialect._render(turns, tools=self._listed, think=True)
 
     def _turns(self, count: int, **fields: str) -> list[dict[str, Any]]:
         ids = [f"call{number:05}" for number in range(count or 1)]

@@ -11,6 +11,7 @@ from budwood.util.errors import InputError
 Role = Literal["system", "user", "assistant", "tool"]
 MAX_NESTING = 64
 MAX_TOOLS = 256
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class PromptTooLongError(InputError):
@@ -119,7 +120,8 @@ class Prompt:
     def from_json(cls, data: dict[str, Any]) -> "Prompt":
         messages = (Message(m["role"], m["content"], tuple(m["files"])) for m in data["messages"])
         date = datetime.date.fromisoformat(data["date"]) if data["date"] else None
-        return cls(tuple(messages), data["raw"], data["think"], date, data.get("reply_start", ""))
+        later = {name: data.get(name, "") for name in ("reply_start", "effort")}
+        return cls(tuple(messages), data["raw"], data["think"], date, **later)
 
 
 def with_tools(prompt: Prompt, tools: Sequence[Tool], choice: str, forced: str | None) -> Prompt:

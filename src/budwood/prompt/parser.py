@@ -148,7 +148,7 @@ class ReplyParser:
             if recipient and recipient[2] != "assistant":
                 yield from self._channel_call(recipient[2], is_function=bool(recipient[1]))
             else:
-                yield from cursor.until(_MESSAGE_ENDS, partial(self._say, kind))
+                yield from cursor.until(_MESSAGE_ENDS[:1], partial(self._say, kind))
             if not (tag := (yield from cursor.until(_MESSAGE_ENDS, lambda _: None))):
                 self._after_tag |= kind is Thinking
                 return
@@ -213,4 +213,6 @@ def without_thinking(reply: str) -> str:
         return joined(parse(ReplyFormat(HARMONY_CHANNELS), reply), Text)
     for style in THINKING_FORMATS:
         reply = reply.rpartition(style.closing)[2].partition(style.opening)[0]
+        for tag in (style.answer, *style.silent):
+            reply = reply.replace(tag, "")
     return reply
