@@ -117,13 +117,13 @@ def _save_qwen_tokenizer(folder: Path) -> None:
 
 
 def _save_gemma_tokenizer(folder: Path) -> None:
-    """With the published ones' oddities: added white space, and a token beyond the model's."""
+    """With the published ones' oddities: added spaces, no byte for a tab, and a spare token."""
     from transformers import GemmaTokenizer
 
     tags = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "<|start|>", "<|stop|>", "<|channel>"]
     options = {"special_tokens": tags, "limit_alphabet": 50}
     model = _trained(GemmaTokenizer().backend_tokenizer, 93, **options)
-    for token in ("\n", "\n\n", *(f"<0x{byte:02X}>" for byte in range(256))):
+    for token in ("\n", "\n\n", "\t", *(f"<0x{byte:02X}>" for byte in range(256) if byte != 9)):
         model["vocab"].setdefault(token, len(model["vocab"]))
     model["vocab"] |= {f"<unused{n}>": n for n in range(len(model["vocab"]), 352)}
     tokenizer = GemmaTokenizer(

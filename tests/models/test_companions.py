@@ -125,7 +125,7 @@ def test_a_folder_and_lm_studio():
     for name in COMPANIONS:
         write(folder / name, MODEL)
     write_file(folder / "small-Q4_K_M.gguf", "eagle3")
-    assert resolve(str(folder)) == resolve("a/m") == model
+    assert resolve(str(folder)) == resolve("a/m") == resolve("a/m:m-mxfp4") == model
     assert [model.name for model in list_models()] == ["a/m:MXFP4"]
     assert "but a projector" in refusal("a/m/mmproj-F16.gguf")
     assert "but a draft" in refusal(f"{folder}:small-Q4_K_M")

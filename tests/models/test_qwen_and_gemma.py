@@ -301,6 +301,19 @@ def test_tokens(saved, name):
     assert_same_tokens(resolve(str(folder)), folder / "tokenizer.json", texts)
 
 
+def test_a_token_that_crosses_lines_is_still_made(copy):
+    folder = copy("gemma2")
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary["a\n"] = vocabulary.pop("<unused351>")
+    tokenizer["model"]["merges"].append(["a", "\n"])
+    added = [token for token in tokenizer["added_tokens"] if token["content"] != "\n"]
+    edit_json(folder / "tokenizer.json", model=tokenizer["model"], added_tokens=added)
+    path = resolve(str(folder))
+    assert load(path, vocab_only=True).tokenize(b"a\n", add_bos=False) == [351]
+    assert_same_tokens(path, folder / "tokenizer.json", HARD_TEXTS)
+
+
 def test_gemmas_spaces_and_marks_are_written_out(saved):
     path = resolve(str(saved("gemma4")[0]))
     model, text = load(path, vocab_only=True), "a" + " " * 6 + "b\n\n<|channel>é"
@@ -312,7 +325,7 @@ def test_gemmas_spaces_and_marks_are_written_out(saved):
     assert fields["tokenizer.chat_template"].contents().startswith("{{ bos_token }}")
 
 
-def test_end_tokens_and_suppressed_ones_come_from_the_generation_config(copy):
+def test_end_tokens_and_suppressed_ones_come_from_the_generation_config(copy, start):
     folder = copy("gemma4-unified")
     edit_json(folder / "generation_config.json", eos_token_id=[1, 6], suppress_tokens=[9, 4, 999])
     path = resolve(str(folder))
@@ -322,6 +335,7 @@ def test_end_tokens_and_suppressed_ones_come_from_the_generation_config(copy):
     model = load(path, vocab_only=True)
     vocabulary = llama_cpp.llama_model_get_vocab(model.model)
     assert [i for i in range(352) if llama_cpp.llama_vocab_is_eog(vocabulary, i)] == [1, 6]
+    assert list(loaded(start(path)).engine.vocabulary.suppressed) == [4, 9]
     edit_json(folder / "generation_config.json", suppress_tokens=["<pad>"])
     assert "generation_config.json of" in refusal(folder)
 

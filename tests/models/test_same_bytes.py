@@ -55,27 +55,36 @@ DIGESTS = {
     "yarn:F16": "194158e3779fdb5e10db9c2b3760cce431b25b3b36c34298d6d402dbc66452ff",
     "yarn:Q4_0": "8ac4cc267a7eb3d95898f806ca6a6ef5782dd463bd1f85df7cbc6a26ee8371ea",
 }
+FAMILY_DIGESTS = {
+    "qwen3": "0a2de157fd5045a98834b0189ba7adfa28d68846365c162859e87be3320feb7b",
+    "qwen3_moe": "64f8e8f64dc81439c11207c02059537c65ac86547411f36319bb58edf64a262c",
+    "gemma2": "a1dc5505582fc89249dd2c89af638a152ecce76338c3be4ec0ef5bdc01086bc3",
+    "gemma3_text": "4ab2fe985f10a681324ffad298f93ef6fcd37c634415520532f119a7e8f8a055",
+    "gemma4_text": "5d9c71f85d69d6c77b338917d5caa67f5659f19928b50e2e944b9d3fd0816c7a",
+}
 SMOL_DIGEST = "5141f3632b6aa93114b634abf927ace4eed89e11d94f4178e72e7dc1462cb33e"
 
 
 def weights(name, count):
     """Whole multiples of 2^-15, many of them ties in rounding, after a block of zeros."""
     numbers = np.frombuffer(hashlib.shake_128(name.encode()).digest(2 * count), "<i2").copy()
-    numbers[:32] = 0
-    numbers[32:64] = np.array([254, -254, *range(-29, 30, 2)])
+    numbers[:64] = np.array([*[0] * 32, 254, -254, *range(-29, 30, 2)])[:count]
     return (numbers / 32768).astype("<f4")
 
 
-def write_checkpoint(folder, scaling, make=weights):
+def write_checkpoint(folder, scaling, make=weights, **settings):
     folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(CONFIG | {"rope_scaling": SCALINGS[scaling]}))
+    (folder / "config.json").write_text(
+        json.dumps(CONFIG | {"rope_scaling": SCALINGS[scaling]} | settings)
+    )
     (folder / "tokenizer.json").write_text(json.dumps(TOKENIZER))
     checkpoint = Checkpoint("tiny", lambda name: (folder / name).exists(), folder.joinpath)
     header, data = {}, b""
     for slot in read_architecture(checkpoint).slots(checkpoint, {}):
-        values = make(slot.source, int(np.prod(slot.shape))).tobytes()
-        offsets = [len(data), len(data := data + values)]
-        header[slot.source] = {"dtype": "F32", "shape": slot.shape, "data_offsets": offsets}
+        for source in slot.sources:
+            values = make(source, int(np.prod(slot.shape))).tobytes()
+            offsets = [len(data), len(data := data + values)]
+            header[source] = {"dtype": "F32", "shape": slot.shape, "data_offsets": offsets}
     text = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
     return folder
@@ -100,6 +109,15 @@ def test_each_type_and_scaling_has_its_digest(tmp_path, simd):
         check=True,
     ).stdout.splitlines()
     assert dict(zip(cases, map(sha256, files), strict=True)) == DIGESTS
+
+
+@pytest.mark.parametrize("kind", FAMILY_DIGESTS)
+def test_each_later_family_has_its_digest(tmp_path, kind):
+    settings = {"model_type": kind, "num_hidden_layers": 2, "num_key_value_heads": 1}
+    settings |= {"head_dim": 32, "query_pre_attn_scalar": 24, "global_head_dim": 64}
+    settings |= {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 32}
+    folder = write_checkpoint(tmp_path / "m", "none", norm_topk_prob=True, **settings)
+    assert sha256(resolve(str(folder))) == FAMILY_DIGESTS[kind]
 
 
 @pytest.mark.filterwarnings("error")

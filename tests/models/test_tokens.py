@@ -12,7 +12,6 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from budwood.models import resolve
 from budwood.models.checkpoint import Checkpoint
 from budwood.models.convert.architecture import read_architecture
-from budwood.models.convert.vocabulary import read_vocabulary
 from budwood.models.convert.writer import write_gguf
 from budwood.util.progress import ignore_progress
 from tests.models.checkpoints import HARD_TEXTS, TEMPLATE, edit_json, load, refusal
@@ -33,7 +32,7 @@ def test_real_tokenizers(tmp_path, name, extras):
     paths = {file: Path(hf_hub_download(f"HuggingFaceTB/{name}", file)) for file in files}
     checkpoint = Checkpoint(name, paths.__contains__, paths.__getitem__)
     architecture = read_architecture(checkpoint)
-    metadata = architecture.metadata() | read_vocabulary(checkpoint, architecture.vocabulary_size)
+    metadata = architecture.metadata()
     write_gguf(tmp_path / "v.gguf", architecture.name, metadata, [], "", ignore_progress)
     marked = "<|im_start|>user\n hi <think>\n<tool_call>{}</tool_call> <|im_end|>\n"
     # SmolLM2 has no tokens for some of these bytes.

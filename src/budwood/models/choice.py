@@ -29,13 +29,16 @@ class Offer:
     def __bool__(self) -> bool:
         return bool(self.models or self.companions)
 
-    def choose(self, source: str, wanted: str | None) -> str:
-        """A label of `models`."""
+    def find(self, wanted: str | None) -> str | None:
+        """A label of `models`. A file's whole name will always do."""
         if wanted in self.models or (wanted is None and self.models):
             return wanted or default_quant(self.models)
-        for label, name in self.models.items():
-            if wanted in _whole_names(name):
-                return label
+        named = (label for label, name in self.models.items() if wanted in _whole_names(name))
+        return next(named, None)
+
+    def choose(self, source: str, wanted: str | None) -> str:
+        if label := self.find(wanted):
+            return label
         choices = f"Choose from {', '.join(self.models)}."
         for name, kind in self.companions.items():
             if not self.models:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from budwood.models.choice import Offer, default_quant, offer_in
+from budwood.models.choice import Offer, offer_in
 from budwood.models.companions import not_a_model
 from budwood.models.gguf_files import is_whole, total_size
 from budwood.models.info import ModelInfo
@@ -16,12 +16,13 @@ def find(name: str) -> ModelInfo | None:
     source, quant = split_quant(name)
     held = {}
     for model in models():
-        repository, _, label = model.name.rpartition(":")
+        repository, _, own = model.name.rpartition(":")
         if name == f"{repository}/{model.path.name}":
             return model
         if repository.lower() == source.lower():
-            held[label] = model
-    return held.get(quant or default_quant(held)) if held else None
+            held[own] = model
+    label = Offer({label: model.path.name for label, model in held.items()}, {}).find(quant)
+    return held[label] if label else None
 
 
 def refuse_companion(name: str) -> None:

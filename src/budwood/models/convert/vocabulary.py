@@ -105,7 +105,9 @@ def _tokens(
     if len(set(tokens)) < size:
         # llama.cpp would abort the process on loading such a file.
         raise checkpoint.unsupported("its tokenizer gives one text two ids")
-    if model.get("byte_fallback") and sum(kind == TokenType.BYTE for _, kind in rows) < 256:
+    # An ASCII character can stand for its byte, as the tab does in Gemma 2.
+    spellings = ({f"<0x{byte:02X}>", chr(byte) if byte < 128 else None} for byte in range(256))
+    if model.get("byte_fallback") and any(map(set(tokens).isdisjoint, spellings)):
         raise checkpoint.unsupported("its tokenizer lacks tokens for some bytes")
     return tokens, [int(kind) for _, kind in rows]
 
