@@ -9,8 +9,6 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-import regex
-
 from budwood.prompt.reply import safe_length
 
 _Result = TypeVar("_Result")
@@ -91,4 +89,6 @@ def _as_expression(pattern: str) -> str:
 
 @functools.cache
 def _compiled(expression: str) -> Any:
+    import regex  # unlike `re`, it tells a text that may yet match from one that cannot
+
     return regex.compile(expression)
