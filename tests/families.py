@@ -3,6 +3,8 @@
 Each function returns the settings, each layer's tensors, and the model's other tensors.
 """
 
+import functools
+
 import numpy as np
 
 WIDTH, HEADS, HEAD, HIDDEN, EXPERTS, WINDOW = 128, 2, 64, 64, 4, 96
@@ -12,6 +14,7 @@ _DENSE = {
     "attention.head_count_kv": 1,
 }
 _SLIDING = _DENSE | {"attention.sliding_window": WINDOW}
+_EXPERTS = {"expert_count": EXPERTS, "expert_used_count": 2, "expert_feed_forward_length": HIDDEN}
 
 
 def matrix(random, *shape):
@@ -86,9 +89,7 @@ def qwen3moe(random):
         | _matrices(random, ffn_gate_inp=(EXPERTS, WIDTH), **experts)
         for _ in range(2)
     ]
-    settings = {"expert_count": EXPERTS, "expert_used_count": 2}
-    settings["expert_feed_forward_length"] = HIDDEN
-    return _DENSE | settings, layers, _ones(WIDTH, "output_norm")
+    return _DENSE | _EXPERTS, layers, _ones(WIDTH, "output_norm")
 
 
 def _ssm(inner, state, rank):
@@ -127,28 +128,79 @@ def lfm2(random):
     return settings, layers, _ones(WIDTH, "token_embd_norm")
 
 
-def qwen35(random):
+def qwen35(random, layers=2, interval=2, state=32, groups=2, heads=2, kv_heads=1, head=HEAD):
     """A gated delta net between layers of attention."""
-    state, heads = 32, 2
-    inner = state * heads
+    inner, mixed, queries = state * heads, state * (heads + 2 * groups), max(HEADS, kv_heads)
     delta = _ones(state, "ssm_norm") | _matrices(
         random,
-        attn_qkv=(3 * inner, WIDTH),
+        attn_qkv=(mixed, WIDTH),
         attn_gate=(inner, WIDTH),
-        ssm_conv1d=(3 * inner, 4),
+        ssm_conv1d=(mixed, 4),
         ssm_beta=(heads, WIDTH),
         ssm_alpha=(heads, WIDTH),
         ssm_out=(WIDTH, inner),
         **{"ssm_dt.bias": (heads,)},
     )
     delta["ssm_a"] = np.full(heads, -0.01, np.float32)
-    gated = _attention(random) | _matrices(random, attn_q=(2 * WIDTH, WIDTH))
-    layers = [mixer | _feed_forward(random, "post_attention_norm") for mixer in (delta, gated)]
+    gated = _ones(head, "attn_q_norm", "attn_k_norm") | _matrices(
+        random,
+        attn_q=(2 * queries * head, WIDTH),
+        attn_k=(kv_heads * head, WIDTH),
+        attn_v=(kv_heads * head, WIDTH),
+        attn_output=(WIDTH, queries * head),
+    )
+    mixers = (delta if (at + 1) % interval else gated for at in range(layers))
     settings = _DENSE | _ssm(inner, state, heads)
-    settings |= {"ssm.group_count": heads, "full_attention_interval": 2}
-    settings["rope.dimension_sections"] = [12, 10, 10, 0]
-    return settings, layers, _ones(WIDTH, "output_norm")
+    settings |= {"ssm.group_count": groups, "full_attention_interval": interval}
+    settings |= {"attention.head_count": queries, "attention.head_count_kv": kv_heads}
+    settings |= {"attention.key_length": head, "attention.value_length": head}
+    settings |= {"rope.dimension_count": HEAD, "rope.dimension_sections": [12, 10, 10, 0]}
+    tensors = [mixer | _feed_forward(random, "post_attention_norm") for mixer in mixers]
+    return settings, tensors, _ones(WIDTH, "output_norm")
+
+
+large_qwen35 = functools.partial(
+    qwen35, interval=4, state=128, groups=16, heads=48, kv_heads=4, head=256
+)
+
+
+def nemotron_h(random):
+    """A layer of Mamba-2, one of attention and one that only feeds forward."""
+    inner, state, heads = 2 * WIDTH, 128, 4
+    mamba2 = _matrices(
+        random,
+        ssm_in=(2 * inner + 2 * state + heads, WIDTH),
+        ssm_conv1d=(inner + 2 * state, 4),
+        ssm_d=(heads, 1),
+        ssm_out=(WIDTH, inner),
+        **{"ssm_conv1d.bias": (inner + 2 * state,), "ssm_dt.bias": (heads,)},
+    )
+    mamba2 |= _ones((1, inner), "ssm_norm") | {"ssm_a": np.full((heads, 1), -0.01, np.float32)}
+    plain = _matrices(random, ffn_up=(HIDDEN, WIDTH), ffn_down=(WIDTH, HIDDEN))
+    mixers = mamba2, _attention(random, normed=False), plain
+    settings = _DENSE | _ssm(inner, state, heads) | {"ssm.group_count": 1}
+    settings |= {"attention.head_count_kv": [0, 1, 0], "feed_forward_length": [0, 0, HIDDEN]}
+    settings["attention.layer_norm_epsilon"] = 1e-5
+    return settings, [m | _ones(WIDTH, "attn_norm") for m in mixers], _ones(WIDTH, "output_norm")
+
+
+def gpt_oss(random):
+    """Sliding and full layers in turn, with sinks, and experts that have biases."""
+    up, down = (EXPERTS, HIDDEN, WIDTH), (EXPERTS, WIDTH, HIDDEN)
+    shapes = {"ffn_gate_exps": up, "ffn_up_exps": up, "ffn_down_exps": down}
+    shapes["ffn_gate_inp"] = EXPERTS, WIDTH
+    shapes |= {f"{name}.bias": shape[:-1] for name, shape in shapes.items()}
+    shapes |= {"attn_sinks": (HEADS,), "attn_output.bias": (WIDTH,)}
+    layers = [
+        _ones(WIDTH, "attn_norm", "post_attention_norm")
+        | _attention(random, normed=False)
+        | _matrices(random, **shapes)
+        for _ in range(2)
+    ]
+    return _SLIDING | _EXPERTS, layers, _ones(WIDTH, "output_norm")
 
 
 FAMILIES = {f.__name__: f for f in (llama, gemma3, gemma4, qwen3moe, mamba, lfm2, qwen35)}
 RECURRENT = ("mamba", "lfm2", "qwen35")
+# These add no kind of layer, so only the tests of memory and of checkpoints take them.
+ARCHITECTURES = FAMILIES | {"nemotron_h": nemotron_h, "gpt-oss": gpt_oss}

@@ -11,15 +11,15 @@ import time
 
 import pytest
 
+from budwood.engine.cells import Cells
 from budwood.engine.llama import LlamaEngine
 from budwood.engine.pages import PagedSequence
-from budwood.engine.pinned import _Cells
 from budwood.generation.session import Session
 from budwood.home import Tenant
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEMPLATE_TOKENS = 20
-SEQUENCES = PagedSequence, _Cells
+SEQUENCES = PagedSequence, Cells
 _WORDS = ["apple", "bud", "the", "graft", "in", "pear", "root", "scion", "stock", "wax", "7", "é"]
 
 

@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 
-from tests.families import FAMILIES, WIDTH, matrix
+from tests.families import ARCHITECTURES, WIDTH, matrix
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -66,14 +66,18 @@ def write_model(
     sentencepiece=False,
     context=4096,
     metadata=None,
+    family=None,
 ):
-    """`metadata` maps keys, without the architecture's prefix, to further values."""
+    """`metadata` maps keys, without the architecture's prefix, to further values.
+
+    `family` stands in for the architecture's function in tests/families.py.
+    """
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_context_length(context)
     writer.add_embedding_length(WIDTH)
     writer.add_layer_norm_rms_eps(1e-5)
     random = np.random.default_rng(seed)
-    settings, layers, tensors = FAMILIES[architecture](random)
+    settings, layers, tensors = (family or ARCHITECTURES[architecture])(random)
     writer.add_block_count(len(layers))
     add_settings(writer, settings | (metadata or {}))
     tokens = add_vocabulary(writer, sentencepiece=sentencepiece, template=template)

@@ -59,7 +59,8 @@ def test_a_pinned_engine_takes_each_chunk_as_a_batch(start, batches):
 def test_each_block_holds_what_its_chunk_gives_as_a_batch_of_its_own(start, home, tmp_path, family):
     budwood = start(write_model(tmp_path / "model", architecture=family))
     generated(budwood, Request(PROMPT, Sampling(12)))
-    files = sorted(block_files(home), key=lambda file: read_link(file).start)
+    chunks = [file for file in block_files(home) if read_link(file).tokens]
+    files = sorted(chunks, key=lambda file: read_link(file).start)
     with budwood._model.engine(budwood._session) as engine:
         has_reply = engine.exactness == "portable"
         assert len(files) == len(budwood._model.loaded.chunker.chunk(PROMPT, "", False).links) - (

@@ -3,8 +3,17 @@
 import pytest
 
 from budwood import InputError
+from budwood.store.block import read_link
 from tests.families import FAMILIES, WINDOW
-from tests.support import block_files, hit, miss, prose, run_in_new_process
+from tests.support import (
+    answer_equal_to_fresh,
+    block_files,
+    hit,
+    loaded,
+    miss,
+    prose,
+    run_in_new_process,
+)
 from tests.tiny import write_adapter, write_model
 
 LONG = {"texts": [prose(1, 8 * WINDOW)]}
@@ -41,10 +50,12 @@ def test_another_process_grafts_it(start, model, tmp_path):
 def test_a_lost_block_is_made_again_with_the_same_bytes(start, model, home):
     budwood = start(model)
     miss(budwood, system="a", **LONG)
-    for file in block_files(home):
+    # A checkpoint is made again only if it is needed, which test_checkpoints.py shows.
+    for file in [file for file in block_files(home) if read_link(file).tokens]:
         content = file.read_bytes()
         file.unlink()
-        hit(budwood, system="a", **LONG)
+        answer = answer_equal_to_fresh(budwood, system="a", **LONG)
+        assert answer.usage.grafted_tokens or loaded(budwood).engine.checkpoint_bytes
         assert file.read_bytes() == content
 
 

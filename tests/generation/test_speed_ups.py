@@ -115,6 +115,7 @@ def test_a_guess_is_what_followed_the_same_token_before(tokens, most):
 
 def test_what_is_in_the_engine_is_kept_and_equals_a_fresh_run(start, model, request, calls):
     budwood, fresh = start(model), start(model)
+    # A recurrent state stays in memory only where the next prompt is likely to part.
     can_cut = request.node.callspec.params["model"] not in RECURRENT
     budwood.load(), fresh.load()
     restored = calls("restore", *SEQUENCES)
@@ -124,8 +125,9 @@ def test_what_is_in_the_engine_is_kept_and_equals_a_fresh_run(start, model, requ
         assert (
             answer.logits_sha256 == fresh.run(f"Why {texts}?", fresh=True, **options).logits_sha256
         )
-        assert (answer.usage.grafted_tokens > 200) == (texts != [1, 2, 3])
-    assert (restored == []) == can_cut
+        assert not can_cut or (answer.usage.grafted_tokens > 200) == (texts != [1, 2, 3])
+    assert answer.usage.grafted_tokens > 200
+    assert not (can_cut and restored)
 
 
 def test_a_batch_that_is_broken_off_leaves_what_came_before_it(start, model, monkeypatch):

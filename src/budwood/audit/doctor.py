@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from budwood import engine, kernels, models, sandbox
-from budwood.engine import EngineSettings, machine
+from budwood.engine import Engine, EngineSettings, machine
 from budwood.home.database import require_recent_sqlite
 from budwood.models.names import looks_like_path
 from budwood.store import Upkeep
@@ -35,7 +35,7 @@ def examine(
     findings += [_sandbox(), _store(store), _models()]
     if can_load:
         findings += [_embedder(embedder, settings.threads)] if embedder else []
-        findings.append(_model(model, settings))
+        findings += _model(model, settings)
     return findings
 
 
@@ -125,6 +125,15 @@ def _exactness(part: str, name: str, pinned_because: str | None) -> Finding:
     return Finding(part, "ok", f"{name} is portable: any CPU gives the same bits")
 
 
+def _context(loaded: Engine) -> Finding:
+    sizes = [f"{loaded.context:,} tokens, with {format_size(loaded.token_bytes)} of KV for each"]
+    if loaded.checkpoint_bytes:
+        sizes.append(f"checkpoints of {format_size(loaded.checkpoint_bytes)}")
+    if engine.hardware().gpus:
+        sizes.append(f"{'all' if loaded.gpu_layers < 0 else loaded.gpu_layers} layers on the GPU")
+    return Finding("context", "ok", "; ".join(sizes))
+
+
 def _embedder(name: str, threads: int | None) -> Finding:
     try:
         if absent := _not_here("embedder", name, models.DEFAULT_EMBEDDER):
@@ -136,16 +145,16 @@ def _embedder(name: str, threads: int | None) -> Finding:
         return Finding("embedder", "fault", str(error))
 
 
-def _model(name: str, settings: EngineSettings) -> Finding:
+def _model(name: str, settings: EngineSettings) -> list[Finding]:
     """Only its graph tells whether a model is portable, so it is loaded, but never fetched."""
     try:
         if absent := _not_here("model", name, models.DEFAULT_MODEL):
-            return absent
+            return [absent]
         files = models.gguf_parts(models.resolve(name))
         with contextlib.closing(engine.load_engine(files, settings, digests_folder())) as loaded:
             if loaded.no_grafts_because:
                 detail = f"{name} runs without grafts, as {loaded.no_grafts_because}"
-                return Finding("model", "warning", detail)
-            return _exactness("model", name, loaded.pinned_because)
+                return [Finding("model", "warning", detail), _context(loaded)]
+            return [_exactness("model", name, loaded.pinned_because), _context(loaded)]
     except (OSError, BudwoodError) as error:
-        return Finding("model", "fault", str(error))
+        return [Finding("model", "fault", str(error))]

@@ -57,15 +57,17 @@ def _compare(engine: InexactEngine, tokens: list[int]) -> Iterator[tuple[_Case, 
             states.append(sequence.save(sequence.length - size, sequence.length))
         return sequence, states
 
-    def restored(*states: memoryview) -> KVSequence:
+    def restored(*states: memoryview, checkpoint: memoryview | None = None) -> KVSequence:
         sequence = engine.sequence()
-        if not all(sequence.restore(state, size) for state in states):
+        has_kv = all(sequence.restore(state, size) for state in states)
+        if not (has_kv and (checkpoint is None or sequence.resume(checkpoint))):
             raise BudwoodError("The engine refused a block. Run `budwood audit exact`.")
         return sequence
 
     sequence, chain = compute(0, first, second)
+    checkpoint = sequence.checkpoint() if engine.checkpoint_bytes else None
     in_sequence = answer(sequence)
-    grafted = answer(restored(*chain))
+    grafted = answer(restored(*chain, checkpoint=checkpoint))
     yield _Case("own position", "fresh, with the same cuts"), diverge(in_sequence, grafted)
     uncut = answer(engine.sequence(), [*first, *second])
     yield _Case("in sequence", "one uncut pass"), diverge(uncut, in_sequence)

@@ -24,13 +24,16 @@ class _AlteringStore(BlockStore):
     """The control. It changes a few values after their check, as faulty memory would."""
 
     place = 0.0
+    only_checkpoints = False
+    """A model with recurrent layers may have no KV, and then a chunk's block is all headers."""
 
     def stamp(self, link: Link) -> None:
         """So that nothing is kept in the engine, and each sample comes from the disk."""
 
     def get(self, link: Link) -> memoryview | Absent:
         state = super().get(link)
-        if self.place and not isinstance(state, Absent):
+        is_spared = self.only_checkpoints and link.tokens
+        if self.place and not (is_spared or isinstance(state, Absent)):
             # The top bit of an odd byte is a sign or a low digit in every KV type: never a NaN.
             for at in range(int(len(state) * self.place) | 1, len(state), 2)[:_ALTERED_VALUES]:
                 state[at] ^= 0x80
@@ -43,6 +46,7 @@ def _graft(job: Job) -> None:
     model, session = Model(job.model, job.settings, home, store), Session(Tenant(job.folder))
     for number, sample in enumerate(job.samples):
         _report(recorded(model, session, sample, job.folder / f"grafted-{number}.npy"))
+    store.only_checkpoints = bool(model.load(session).engine.checkpoint_bytes)
     logging.disable(logging.WARNING)
     for place in _PLACES:
         store.place = place

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+from functools import partial
 from pathlib import Path
 
 from budwood.engine import machine, native
@@ -41,24 +42,24 @@ def describe_setup(parts: list[Path], on_gpu: bool, digests: DigestCache) -> dic
     }
 
 
-def probe(engine: Engine, setup: dict[str, str], digests: DigestCache) -> str:
+def probe(engine: Engine, setup: dict[str, str], digests: DigestCache | None) -> str:
     """The digest of a short fixed run, or `INEXACT` if it did not keep the engine's promise.
 
     `setup` is all that the run could depend on, so that it is repeated after any change.
     """
     batches = _PORTABLE_PROBE_BATCHES if engine.exactness == "portable" else _PROBE_BATCHES
     key = [setup, batches, machine.cpu_name(), sorted(machine.cpu_flags())]
-    return digests.remember(key, lambda: _run_probe(engine, batches))
+    run = partial(_run_probe, engine, batches)
+    return digests.remember(key, run) if digests else run()
 
 
 def _run_probe(engine: Engine, batches: tuple[int, ...]) -> str:
     def tokens(count: int) -> list[int]:
         return [(7919 * (count + index) + 11) % engine.vocabulary.size for index in range(count)]
 
-    def last_logits(sequence: KVSequence) -> bytes:
+    def last_logits(sequence: KVSequence, back_to: int = 0) -> bytes:
         logits = sequence.predict(tokens(2)).tobytes() + sequence.predict(tokens(1)).tobytes()
-        sequence.keep(0)
-        return logits
+        return logits if sequence.keep(back_to) else b""
 
     largest = min(engine.max_batch, engine.window or engine.max_batch)
     sizes = [min(size, largest) for size in batches]
@@ -66,6 +67,8 @@ def _run_probe(engine: Engine, batches: tuple[int, ...]) -> str:
     for size in sizes:
         sequence.read(tokens(size))
         states.append(sequence.save(sequence.length - size, sequence.length))
+    checkpoints = [sequence.checkpoint()] if engine.checkpoint_bytes else []
+    wound_back = [last_logits(sequence, sequence.length) for _ in checkpoints]
     computed = last_logits(sequence)
     if engine.exactness == "portable":
         # In one batch, beside another sequence.
@@ -80,9 +83,12 @@ def _run_probe(engine: Engine, batches: tuple[int, ...]) -> str:
     sequence.read(tokens(4))
     sequence.keep(0)
     sequence = engine.sequence()
-    if not all(map(sequence.restore, states, sizes)) or last_logits(sequence) != computed:
+    digest = hashlib.sha256(b"".join([computed, *states, *checkpoints]))
+    if not (all(map(sequence.restore, states, sizes)) and all(map(sequence.resume, checkpoints))):
         return INEXACT
-    return hashlib.sha256(b"".join([computed, *states])).hexdigest()
+    if not computed or {last_logits(sequence), *wound_back} != {computed}:
+        return INEXACT
+    return digest.hexdigest()
 
 
 def _joined(texts: list[str]) -> str:

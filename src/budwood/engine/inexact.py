@@ -1,7 +1,8 @@
 """An engine that can put KV where it was not computed. Only the study of positions may use it."""
 
+from budwood.engine.cells import MAIN
 from budwood.engine.native import lib
-from budwood.engine.pinned import MAIN, PinnedEngine
+from budwood.engine.pinned import PinnedEngine
 from budwood.engine.protocol import KVSequence
 
 

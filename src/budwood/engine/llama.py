@@ -16,6 +16,7 @@ import numpy as np
 
 from budwood.engine import fingerprint, machine, model_file, native
 from budwood.engine.digests import DigestCache
+from budwood.engine.footprint import DryRun
 from budwood.engine.native import lib
 from budwood.engine.protocol import CancelledError, Engine, Feed, Logits, Vocabulary
 from budwood.engine.settings import EngineSettings, fit_batch, fit_context
@@ -86,20 +87,27 @@ class LlamaEngine(Engine):
         self._model = model_file.load_model(self._parts[0], parameters)
         self._resources.callback(lib.llama_model_free, self._model)
 
-    def _open(self, *, flash: bool) -> None:
-        model, settings = self._model, self._settings
+    def _measure(self, *, flash: bool) -> None:
+        path, kv_type = self._parts[0], self._settings.kv_type
+        self._dry_run = DryRun(path, kv_type, flash, self._described, self._digests)
+        self._footprint = self._dry_run.footprint()
+        self.token_bytes = self._footprint.token_bytes
+        self.trained_context = self._footprint.trained_context
+
+    def _host_context(self) -> int:
+        fitted = fit_context(self.trained_context, self.token_bytes, machine.total_memory())
+        return self._settings.context or fitted
+
+    def _open(self, context: int, *, flash: bool) -> None:
+        model = self._model
         remember_tags = partial(self._digests.remember, ["tags", self._described])
         build = self._described["engine build"]
         self.vocabulary: Vocabulary = LlamaVocabulary(model, build, remember_tags)
         self.context_in_formula = model_file.has_longrope(model)
         self._recurrent = model_file.has_recurrent_layers(model)
         self.max_guess = 0 if self._recurrent else self._longest_guess
-        self._token_bytes = model_file.kv_bytes_per_token(model, settings.kv_type)
-        self.max_batch = fit_batch(self._token_bytes)
-        self.trained_context: int = lib.llama_model_n_ctx_train(model)
-        self.context = settings.context or fit_context(
-            self.trained_context, self._token_bytes, machine.total_memory()
-        )
+        self.max_batch = fit_batch(self.token_bytes)
+        self.context = context
         self._context = self._on_worker(lambda: self._open_context(flash))
         self._resources.callback(lib.llama_free, self._context)
         self._memory = lib.llama_get_memory(self._context)
@@ -111,26 +119,18 @@ class LlamaEngine(Engine):
             raise BudwoodError(f"{self._parts[0]} changed while it was being loaded. Try again.")
 
     def _open_context(self, flash: bool) -> Any:
-        settings, kv_bytes = self._settings, self.context * self._token_bytes
+        settings, kv_bytes = self._settings, self.context * self.token_bytes
         if settings.context and kv_bytes > machine.total_memory() and not self._on_gpu:
             raise InputError(
                 f"A context of {self.context:,} tokens needs {format_size(kv_bytes)}, more than "
                 "this machine's memory. Lower --context, or use --kv-type q8_0."
             )
-        parameters = lib.llama_context_default_params()
-        parameters.n_ctx = max(self.context, self.max_batch, 256)  # the probe needs room
-        parameters.n_batch = parameters.n_ubatch = self.max_batch
+        parameters = model_file.context_parameters(
+            self.context, self.max_batch, settings.kv_type, flash
+        )
         parameters.n_threads = parameters.n_threads_batch = self.threads
         parameters.n_seq_max = max(self.max_sequences, 2)
         parameters.n_outputs_max = self.max_outputs
-        parameters.n_outputs_max_per_seq = 0
-        parameters.kv_unified = True
-        # Else a sliding window reuses cells, and a token's cell is no longer its position.
-        parameters.swa_full = True
-        parameters.type_k = parameters.type_v = getattr(
-            lib, f"GGML_TYPE_{settings.kv_type.upper()}"
-        )
-        parameters.flash_attn_type = int(flash)
         native.forget_errors()
         # A unified cache makes flash attention gather its rows, which slows one plain sequence.
         with (

@@ -1,13 +1,17 @@
 """Loading a GGUF file's weights, and reading what the rest of the engine needs to know of them."""
 
+import collections
+import contextlib
 import ctypes
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from budwood.engine import machine, native
 from budwood.engine.native import lib
-from budwood.engine.settings import BYTES_PER_VALUE, KVType
+from budwood.engine.settings import KVType
 from budwood.models import load_error
 from budwood.util.errors import BudwoodError, InputError
 
@@ -34,6 +38,20 @@ def portable_parameters(parts: list[Path], packing_overrides: Any) -> Any:
     # Weights that barely fit stay mapped, so that the system can page them. The bits are the same.
     if sum(part.stat().st_size for part in parts) < _PACKED_SHARE * machine.total_memory():
         parameters.tensor_buft_overrides = ctypes.addressof(packing_overrides)
+    return parameters
+
+
+def context_parameters(context: int, batch: int, kv_type: KVType, flash: bool) -> Any:
+    parameters = lib.llama_context_default_params()
+    parameters.n_ctx = max(context, batch, 256)  # the probe needs room
+    parameters.n_batch = parameters.n_ubatch = batch
+    parameters.n_seq_max, parameters.n_outputs_max = 2, 8
+    parameters.n_outputs_max_per_seq = 0
+    parameters.kv_unified = True
+    # Else a sliding window reuses cells, and a token's cell is no longer its position.
+    parameters.swa_full = True
+    parameters.type_k = parameters.type_v = getattr(lib, f"GGML_TYPE_{kv_type.upper()}")
+    parameters.flash_attn_type = int(flash)
     return parameters
 
 
@@ -102,17 +120,6 @@ def load_adapter(model: Any, path: Path) -> Any:
     return adapter
 
 
-def kv_bytes_per_token(model: Any, kv_type: KVType) -> int:
-    """Exact where all layers are alike, and an estimate elsewhere."""
-    usual_width = lib.llama_model_n_embd(model) // max(lib.llama_model_n_head(model), 1)
-    lengths = (_metadata(model, f"attention.{kind}_length") for kind in ("key", "value"))
-    width = sum(int(length) if length.isdigit() else usual_width for length in lengths)
-    # These count the first layer's heads, and in a hybrid model that one may have none for KV.
-    heads = lib.llama_model_n_head_kv(model) or lib.llama_model_n_head(model)
-    values = width * heads * lib.llama_model_n_layer(model)
-    return int(values * BYTES_PER_VALUE[kv_type])
-
-
 def window(model: Any) -> int:
     """The span of its sliding-window layers, or 0."""
     return max(int(lib.llama_model_n_swa(model)), 0)
@@ -137,23 +144,48 @@ def value(model: Any, key: str) -> str:
 
 def byte_array(path: Path, key: str) -> bytes:
     """Empty if the file lacks it. llama.cpp must have loaded the file, and so checked its type."""
+    with _header(path) as file:
+        at = ctypes.c_int64(_gguf("find_key", ctypes.c_int64, file, ctypes.c_char_p(key.encode())))
+        if at.value < 0:
+            return b""
+        size = _gguf("get_arr_n", ctypes.c_size_t, file, at)
+        return ctypes.string_at(_gguf("get_arr_data", ctypes.c_void_p, file, at), size)
 
-    def call(name: str, result: Any, *arguments: Any) -> Any:
-        function = ctypes.CFUNCTYPE(result, *map(type, arguments))
-        return function((f"gguf_{name}", lib.llama_cpp._lib))(*arguments)
 
+def layer_bytes(parts: list[Path]) -> list[int]:
+    """The weights in the order that they go to a GPU: the output, then the last layer first."""
+    sizes: dict[bytes, int] = {}
+    for path in parts:
+        with _header(path) as file:
+            for at in map(ctypes.c_int64, range(_gguf("get_n_tensors", ctypes.c_int64, file))):
+                name = _gguf("get_tensor_name", ctypes.c_char_p, file, at)
+                sizes[name] = _gguf("get_tensor_size", ctypes.c_size_t, file, at)
+    output, layers = 0, collections.Counter[int]()
+    for name, size in sizes.items():
+        if layer := re.match(rb"blk\.(\d{1,4})\.", name):
+            layers[int(layer[1])] += size
+        elif not name.endswith(b"token_embd.weight"):  # embeddings stay with the CPU
+            output += size
+    if b"output.weight" not in sizes:
+        output += sizes.get(b"token_embd.weight", 0)
+    return [output, *(layers[at] for at in range(max(layers, default=-1), -1, -1))]
+
+
+@contextlib.contextmanager
+def _header(path: Path) -> Iterator[ctypes.c_void_p]:
     name = ctypes.c_char_p(os.fsencode(path))
-    file = ctypes.c_void_p(call("init_from_file", ctypes.c_void_p, name, _HeaderOnly(True, None)))
+    file = ctypes.c_void_p(_gguf("init_from_file", ctypes.c_void_p, name, _HeaderOnly(True, None)))
     if not file:
         raise BudwoodError(f"{path} changed while it was being loaded. Try again.")
     try:
-        at = ctypes.c_int64(call("find_key", ctypes.c_int64, file, ctypes.c_char_p(key.encode())))
-        if at.value < 0:
-            return b""
-        size = call("get_arr_n", ctypes.c_size_t, file, at)
-        return ctypes.string_at(call("get_arr_data", ctypes.c_void_p, file, at), size)
+        yield file
     finally:
-        call("free", None, file)
+        _gguf("free", None, file)
+
+
+def _gguf(name: str, result: Any, *arguments: Any) -> Any:
+    function = ctypes.CFUNCTYPE(result, *map(type, arguments))
+    return function((f"gguf_{name}", lib.llama_cpp._lib))(*arguments)
 
 
 def without_tokenizer(architecture: str, tokens: int) -> Any:

@@ -28,11 +28,14 @@ Run = tuple[int, int, Sequence[int], int]
 """A sequence's number, a first position, tokens, and how many of the last ones give outputs."""
 
 _LOG_LEVEL_ERROR = 4
-_DEVICE_TYPES_GPU = (1, 2)
+_DISCRETE, _INTEGRATED = 1, 2
 _errors: collections.deque[str] = collections.deque(maxlen=20)
+_listeners: list[list[str]] = []
 
 
 def _keep_errors(level: int, text: bytes, _: object) -> None:
+    for lines in _listeners:
+        lines.append(text.decode(errors="replace"))
     if level == _LOG_LEVEL_ERROR:
         _errors.append(text.decode(errors="replace"))
 
@@ -72,6 +75,17 @@ def first_error() -> str:
 
 
 @contextlib.contextmanager
+def listening() -> Iterator[list[str]]:
+    """All that the library logs meanwhile. No other thread opens a model or a context."""
+    with devices_lock:
+        _listeners.append(lines := list[str]())
+        try:
+            yield lines
+        finally:
+            _listeners.pop()
+
+
+@contextlib.contextmanager
 def switch(name: str) -> Iterator[None]:
     """Set a variable for the library alone. `os.environ`, which the fingerprint reads, stays."""
     os.putenv(name, "1")
@@ -107,17 +121,31 @@ def library_files() -> list[Path]:
 def hardware() -> Hardware:
     with devices_lock:
         features = re.findall(r"(\w+) = 1\b", lib.llama_print_system_info().decode())
-        return Hardware(lib.__version__, tuple(features), tuple(_gpus()))
+        describe = _device_function("description", ctypes.c_char_p, ctypes.c_void_p)
+        gpus = (describe(device).decode() for device in _devices(_DISCRETE, _INTEGRATED))
+        return Hardware(lib.__version__, tuple(features), tuple(gpus))
 
 
-def _gpus() -> list[str]:
-    def function(name: str, result: Any, *arguments: Any) -> Any:
-        return ctypes.CFUNCTYPE(result, *arguments)(
-            (f"ggml_backend_dev_{name}", lib.llama_cpp._lib)
-        )
+def gpu_memory() -> list[int]:
+    """The total of each GPU that llama.cpp will use: integrated ones only if there is no other."""
+    size, totals = ctypes.POINTER(ctypes.c_size_t), []
+    memory = _device_function("memory", None, ctypes.c_void_p, size, size)
+    backend = _device_function("backend_reg", ctypes.c_void_p, ctypes.c_void_p)
+    with devices_lock:
+        devices = _devices(_DISCRETE) or _devices(_INTEGRATED)
+        # A build with two backends lists one card twice.
+        for device in (one for one in devices if backend(one) == backend(devices[0])):
+            memory(device, ctypes.c_size_t(), total := ctypes.c_size_t())
+            totals.append(total.value)
+    return totals
 
-    get = function("get", ctypes.c_void_p, ctypes.c_size_t)
-    kind = function("type", ctypes.c_int, ctypes.c_void_p)
-    describe = function("description", ctypes.c_char_p, ctypes.c_void_p)
-    devices = map(get, range(function("count", ctypes.c_size_t)()))
-    return [describe(device).decode() for device in devices if kind(device) in _DEVICE_TYPES_GPU]
+
+def _devices(*kinds: int) -> list[int]:
+    get = _device_function("get", ctypes.c_void_p, ctypes.c_size_t)
+    kind = _device_function("type", ctypes.c_int, ctypes.c_void_p)
+    devices = map(get, range(_device_function("count", ctypes.c_size_t)()))
+    return [device for device in devices if kind(device) in kinds]
+
+
+def _device_function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *arguments)((f"ggml_backend_dev_{name}", lib.llama_cpp._lib))

@@ -25,7 +25,7 @@ class PortableEngine(LlamaEngine):
     exactness = "portable"
     pinned_because = None
     max_sequences = MAX_PARALLEL
-    window = 0
+    window = checkpoint_bytes = gpu_layers = 0
     _longest_guess = 15
 
     def sequence(self) -> PagedSequence:
@@ -69,8 +69,9 @@ class PortableEngine(LlamaEngine):
         if because := self._digests.recall(["refusal", setup]):
             raise device.RefusedError(because)
         try:
+            self._on_worker(lambda: self._measure(flash=True))
             self._on_worker(self._load_packed_weights)
-            self._open(flash=True)
+            self._open(self._host_context(), flash=True)
             self._on_worker(self._survey)
             # The context is in some rotary scalings' formulas, and then the probe shows it.
             probe = fingerprint.probe(self, setup | {"context": str(self.context)}, self._digests)

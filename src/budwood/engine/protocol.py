@@ -110,6 +110,8 @@ class KVSequence(ABC):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.length = 0
+        self.checkpoints: dict[int, memoryview] = {}
+        """Recurrent states that it can be cut back to, by length. Its user may drop any."""
 
     @abstractmethod
     def keep(self, length: int) -> bool:
@@ -121,14 +123,27 @@ class KVSequence(ABC):
 
     @abstractmethod
     def save(self, start: int, end: int) -> memoryview:
-        """The KV from `start` up to `end`. Of recurrent layers, the whole state as it is now."""
+        """The KV from `start` up to `end`. It leaves out any recurrent state."""
 
     @abstractmethod
     def restore(self, state: memoryview, count: int, part: range | None = None) -> bool:
         """Append the saved KV of `count` tokens or, on a portable engine, a part of them.
 
-        False, and no change, if the state does not fit.
+        False, and no change, if the state does not fit. With recurrent layers, nothing can be
+        computed after it until `resume`.
         """
+
+    def checkpoint(self) -> memoryview:
+        """The state of its recurrent layers as it is now, which joins `checkpoints`."""
+        raise NotImplementedError
+
+    def resume(self, state: memoryview) -> bool:
+        """Take a copy of the checkpoint that was made at this length. False if it does not fit."""
+        raise NotImplementedError
+
+    def nearest(self, length: int) -> int:
+        """The most tokens, up to `length`, that it can be cut back to."""
+        return length
 
     def pages_to_reach(self, length: int) -> int:
         """How many of the engine's free pages it would take to grow to `length`."""
@@ -167,6 +182,12 @@ class Engine(ABC):
     trained_context: int
     context_in_formula: bool
     """Whether the context's size chooses the model's rotary scaling, as under LongRoPE."""
+    token_bytes: int
+    """The memory that one token's KV takes."""
+    checkpoint_bytes: int
+    """The size of the recurrent layers' state, or 0 if there are none."""
+    gpu_layers: int
+    """How many layers are on a GPU, or -1 for all."""
     max_batch: int
     max_sequences: int
     parallel: int
@@ -195,7 +216,7 @@ class Engine(ABC):
 
     @abstractmethod
     def state_bytes(self, tokens: int, blocks: int) -> int:
-        """What `save` gives in all for so many tokens in so many blocks. It may use a sequence."""
+        """What `save` gives in all for so many tokens in so many blocks."""
 
     @abstractmethod
     def stale(self) -> bool:

@@ -11,14 +11,13 @@ from budwood.util.sizes import parse_size
 KVType = Literal["f16", "q8_0", "q4_0", "f32"]
 Attention = Literal["auto", "flash", "plain"]
 
-BYTES_PER_VALUE = {"f32": 4, "f16": 2, "q8_0": 34 / 32, "q4_0": 18 / 32}
 MAX_THREADS = 512
 MAX_CONTEXT = 2**24
 MAX_ADAPTER_SCALE = 100
 MAX_PARALLEL = 64
 
 # A pinned engine clears the whole KV cache at each start, so a huge default would slow every run.
-_LARGEST_DEFAULT_CONTEXT = 32768
+LARGEST_DEFAULT_CONTEXT = 32768
 _SMALLEST_DEFAULT_CONTEXT = 2048
 _SHARE_OF_MEMORY = 1 / 6
 
@@ -27,6 +26,11 @@ _KV_SHARE_OF_MEMORY = 1 / 4
 _LARGEST_DEFAULT_PARALLEL = 16
 _USUAL_REQUEST_TOKENS = 2048
 
+# For the driver, the screen and other programs.
+_LEAST_GPU_RESERVE, _GPU_RESERVE_SHARE = 1 << 30, 1 / 16
+# A driver may report a slightly different total after each boot.
+_GPU_MEMORY_STEP = 1 << 28
+
 _LARGEST_BATCH = 512
 _SMALLEST_BATCH = 64
 _LARGEST_BLOCK_BYTES = 120_000_000
@@ -34,7 +38,7 @@ _LARGEST_BLOCK_BYTES = 120_000_000
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """`None` leaves a choice to the machine: all cores, a fitted context, all layers on a GPU."""
+    """`None` leaves a choice to the machine: all cores, and the context and layers that fit."""
 
     threads: int | None = None
     context: int | None = None
@@ -75,22 +79,40 @@ class EngineSettings:
         return self.kv_type.startswith("q")
 
 
+def default_contexts(trained: int) -> list[int]:
+    """Those to choose from, the largest first."""
+    sizes = [LARGEST_DEFAULT_CONTEXT]
+    while sizes[-1] > _SMALLEST_DEFAULT_CONTEXT:
+        sizes.append(sizes[-1] // 2)
+    return [min(size, trained) if trained > 0 else size for size in sizes]
+
+
 def fit_context(trained: int, kv_bytes_per_token: int, total_memory: int) -> int:
     """Total memory, not free memory: the context is in a pinned fingerprint, and must not vary."""
-    context = _LARGEST_DEFAULT_CONTEXT
-    budget = total_memory * _SHARE_OF_MEMORY
-    while context > _SMALLEST_DEFAULT_CONTEXT and context * kv_bytes_per_token > budget:
-        context //= 2
-    return min(context, trained) if trained > 0 else context
+    sizes, budget = default_contexts(trained), total_memory * _SHARE_OF_MEMORY
+    return next((size for size in sizes if size * kv_bytes_per_token <= budget), sizes[-1])
 
 
 def kv_memory(total_memory: int) -> int:
     """What the KV of all requests together may take."""
-    given = os.environ.get("BUDWOOD_KV_MEMORY")
+    given = _size_in("BUDWOOD_KV_MEMORY")
+    return int(total_memory * _KV_SHARE_OF_MEMORY) if given is None else given
+
+
+def gpu_memory(totals: list[int]) -> list[int]:
+    """What a model may take on each GPU."""
+    if (given := _size_in("BUDWOOD_GPU_MEMORY")) is not None:
+        return [min(given, total or given) for total in totals]
+    rounded = (round(total / _GPU_MEMORY_STEP) * _GPU_MEMORY_STEP for total in totals)
+    return [max(n - max(_LEAST_GPU_RESERVE, int(n * _GPU_RESERVE_SHARE)), n // 2) for n in rounded]
+
+
+def _size_in(variable: str) -> int | None:
+    given = os.environ.get(variable)
     try:
-        return parse_size(given) if given else int(total_memory * _KV_SHARE_OF_MEMORY)
+        return parse_size(given) if given else None
     except InputError as error:
-        raise InputError(f"BUDWOOD_KV_MEMORY: {error}") from None
+        raise InputError(f"{variable}: {error}") from None
 
 
 def fit_parallel(kv_tokens: int) -> int:

@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from budwood.engine import CancelledError
 from budwood.generation.session import QueueFullError, Session
 from budwood.util.errors import BudwoodError
 
 _LOOK_EVERY_S = 0.05
+_PATIENCE_AT_EXIT_S = 5.0
 
 
 class ModelMemory:
@@ -21,6 +23,7 @@ class ModelMemory:
         self._changed = threading.Condition()
         self._purpose: object = None
         self._users = 0
+        self._has_ended = False
         self._line: list[tuple[object, Session | None]] = []
         self._free_since = time.monotonic()
         self._idle: tuple[Session, threading.Thread] | None = None
@@ -41,6 +44,8 @@ class ModelMemory:
             self._line.append(place := (object(), session))
             try:
                 while True:
+                    if self._has_ended:
+                        raise CancelledError("The program is ending.")
                     if session:
                         session.check()
                     if self._line[0] is place and (not self._users or self._purpose is purpose):
@@ -87,6 +92,15 @@ class ModelMemory:
         if (idle := self._idle) and idle[1] is not threading.current_thread():
             idle[0].cancel.set()
             idle[1].join()
+
+    def end(self) -> None:
+        """For the program's exit, at which Metal aborts if any of its memory is still held."""
+        with self._changed:
+            self._has_ended = True
+            # Daemon threads run on, and one that is in the engine must not lose it.
+            is_unused = self._changed.wait_for(lambda: not self._users, _PATIENCE_AT_EXIT_S)
+        if is_unused and self.free:
+            self.free()
 
     def _refuse_if_full(self, session: Session | None) -> None:
         if session and session.max_waiting is not None:

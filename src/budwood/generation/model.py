@@ -1,5 +1,6 @@
 """What the layers above may ask of a model. Any number of threads and sessions may share one."""
 
+import atexit
 import contextlib
 import logging
 import time
@@ -112,29 +113,39 @@ class Model:
 
     def keys_added(self, before: Prompt | None, after: Prompt, session: Session) -> list[bytes]:
         """The blocks that `warm` would deposit for `after`, but not for `before`."""
-        if self.load(session).obstacle:
+        if (loaded := self.load(session)).obstacle:
             return []
-        shared = {link.key for link in self.chunk(before, session).prefix} if before else set()
-        return [link.key for link in self.chunk(after, session).prefix if link.key not in shared]
+        shared = self.chunk(before, session).prefix if before else []
+        keys = {key for link in shared for key in (link.key, link.checkpoint.key)}
+        blocks = _prefix_blocks(loaded, after, self.chunk(after, session))
+        return [link.key for link in blocks if link.key not in keys]
 
     def unstored(self, prompt: Prompt, session: Session) -> tuple[list[Link], list[Link]]:
         """All that `warm` would deposit, and those of them that have no file yet."""
         with self._using(session) as loaded:
             if loaded.obstacle:
                 raise InputError(f"Nothing can be deposited: {loaded.obstacle}.")
-            links = loaded.chunker.chunk(prompt, session.tenant.name, False).prefix
-        return links, [link for link in links if not self._store.holds(link)]
+            chunked = loaded.chunker.chunk(prompt, session.tenant.name, False)
+            links = _prefix_blocks(loaded, prompt, chunked)
+        missing = [link for link in links if not self._store.holds(link)]
+        # The last checkpoint makes the earlier ones needless, and `warm` would pass them by.
+        is_whole = not any(link.tokens or link is links[-1] for link in missing)
+        return links, [] if is_whole else missing
 
     def fetch(self, prompt: Prompt, session: Session) -> None:
         """Bring from the store's remote what answering `prompt` has deposited there."""
-        parts = self.load(session).block_fingerprint.parts
-        self._store.fetch(self.chunk(prompt, session).links[:-1], parts)
+        from budwood.generation import checkpoints
 
-    def state_bytes(self, tokens: int, blocks: int, session: Session) -> int:
-        if (engine := self.load(session).engine).exactness == "portable":
-            return engine.state_bytes(tokens, blocks)
-        with self.engine(session) as engine:
-            return engine.state_bytes(tokens, blocks)
+        loaded, links = self.load(session), self.chunk(prompt, session).links[:-1]
+        checkpoints.fetch(self._store, loaded.engine, links, loaded.block_fingerprint.parts)
+
+    def state_bytes(self, links: list[Link], session: Session) -> int:
+        """The disk that these blocks take."""
+        engine = self.load(session).engine
+        return sum(
+            link.file_size(engine.state_bytes(count, 1) if count else engine.checkpoint_bytes)
+            for link, count in ((link, len(link.tokens)) for link in links)
+        )
 
     def remove_blocks(self, keys: list[bytes]) -> None:
         """With all blocks that continue them. It neither loads the model nor waits for it."""
@@ -223,6 +234,8 @@ class Model:
                 started = time.perf_counter()
                 engine = load_engine(parts, self.settings, digests_folder())
                 load_s, speculate = time.perf_counter() - started, self.settings.speculate
+                # First, so that it runs after the scheduler has ended the open requests.
+                atexit.register(self.memory.end)
                 self.loaded = LoadedModel(engine, self._store, self.parallel, speculate, load_s)
                 self.memory.free = self._free
             if uses_store and self._outdated_pins is None:
@@ -233,7 +246,14 @@ class Model:
         with self.memory.loading:
             if loaded := self.loaded:
                 self.loaded = self._outdated_pins = self.memory.free = None
+                atexit.unregister(self.memory.end)
                 loaded.close()
+
+
+def _prefix_blocks(loaded: "LoadedModel", prompt: Prompt, chunked: "Chunked") -> list[Link]:
+    from budwood.generation import checkpoints
+
+    return checkpoints.plan(loaded.engine, prompt, chunked, chunked.prefix).among(chunked.prefix)
 
 
 def from_anywhere(model: str) -> str:

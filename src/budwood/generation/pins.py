@@ -22,7 +22,7 @@ _log = logging.getLogger("budwood")
 def warm_and_pin(model: Model, home: Home, prompt: Prompt, name: str, owner: Session) -> Warmed:
     links, _ = model.unstored(prompt, owner)
     tokens, keys = sum(len(link.tokens) for link in links), [link.key for link in links]
-    size, limit = model.state_bytes(tokens, len(links), owner), home.limit()
+    size, limit = model.state_bytes(links, owner), home.limit()
     if size > limit:
         raise BudwoodError(
             f"The pin needs {format_size(size)}, but the store's limit is "
@@ -82,7 +82,7 @@ class OutdatedPins:
         if not self._home.repin(replace(pin, tokens=tokens), keys):
             return
         stored = not missing
-        if missing and model.state_bytes(tokens, len(links), owner) <= self._home.limit():
+        if missing and model.state_bytes(links, owner) <= self._home.limit():
             session = Session(owner.tenant, on_progress, owner.cancel)
             stored = model.warm(prompt, session, store=store).answer().stored_tokens == tokens
         if not stored:

@@ -80,7 +80,7 @@ class Prefill:
         store = self._store
         try:
             while self.compute_until <= sequence.length < len(tokens):
-                own = _from(self._links, sequence.length)
+                own = links_from(self._links, sequence.length)
                 grafted = store and self._graft_next(store, sequence, own, tokens[:limit])
                 if store and not store.release():
                     assert isinstance(grafted, Link)
@@ -130,13 +130,13 @@ class Prefill:
         if self._portable and sequence.length < len(tokens):
             path, end = self._path = self._path or store.longest_prefix(self._first, tokens)
             if sequence.length < end:
-                others = _from(path, sequence.length)
+                others = links_from(path, sequence.length)
                 if not self._restore(store, sequence, others, min(end, others[0].end)):
                     return others[0]
                 self._path = [], 0
         if absent and not self.miss:
             unread = tokens[sequence.length : own[0].end]
-            self.miss = _explain(absent, unread, self._engine, self._fingerprint)
+            self.miss = self._explain(absent, unread)
         return None
 
     def _restore(
@@ -150,7 +150,8 @@ class Prefill:
             self.miss = self.miss or (state.reason if state.reason == "damaged" else None)
             return state
         part = range(sequence.length - link.start, end - link.start)
-        if not sequence.restore(state, len(link.tokens), part):
+        count = len(link.tokens)
+        if not (sequence.restore(state, count, part) if count else sequence.resume(state)):
             store.release()
             return store.reject(link, "the engine refused it")
         self._hits[link.key] = link
@@ -175,27 +176,28 @@ class Prefill:
             parts = self._fingerprint.parts
             self._depositing = store.put(link, state, parts, self._spare, is_reply=is_reply)
 
+    def _explain(self, absent: Absent, tokens: Sequence[int]) -> str:
+        if absent.reason == "new text":
+            vocabulary = self._engine.vocabulary
+            pieces = (
+                b" " if vocabulary.kind(t) == "control" else vocabulary.piece(t) for t in tokens
+            )
+            words = b"".join(pieces).decode(errors="ignore").split()
+            while len(words) > 1 and words[0] in ("system", "user", "assistant", "model", "<file>"):
+                del words[0]
+            shown = "".join(filter(str.isprintable, " ".join(words[:_WORDS_SHOWN])))[
+                :_CHARACTERS_SHOWN
+            ]
+            return f'new text: "{shown}{"" if shown == " ".join(words) else "…"}"'
+        others = map(Fingerprint, filter(None, absent.configurations))
+        changes = [self._fingerprint.changes_since(other) for other in others]
+        nearest: list[str] = min(changes, key=len, default=[])
+        return f"{absent.reason}: {', '.join(nearest)}" if nearest else absent.reason
+
     def _spare(self, key: bytes) -> bool:
         return key in self._keys or key in self._keep
 
 
-def _from(links: list[Link], position: int) -> list[Link]:
+def links_from(links: list[Link], position: int) -> list[Link]:
     """The one that has this position, and all after it."""
     return links[bisect.bisect(links, position, key=lambda link: link.end) :]
-
-
-def _explain(
-    absent: Absent, tokens: Sequence[int], engine: Engine, fingerprint: Fingerprint
-) -> str:
-    if absent.reason == "new text":
-        vocabulary = engine.vocabulary
-        pieces = (b" " if vocabulary.kind(t) == "control" else vocabulary.piece(t) for t in tokens)
-        words = b"".join(pieces).decode(errors="ignore").split()
-        while len(words) > 1 and words[0] in ("system", "user", "assistant", "model", "<file>"):
-            del words[0]
-        shown = "".join(filter(str.isprintable, " ".join(words[:_WORDS_SHOWN])))[:_CHARACTERS_SHOWN]
-        return f'new text: "{shown}{"" if shown == " ".join(words) else "…"}"'
-    others = map(Fingerprint, filter(None, absent.configurations))
-    changes = [fingerprint.changes_since(other) for other in others]
-    nearest: list[str] = min(changes, key=len, default=[])
-    return f"{absent.reason}: {', '.join(nearest)}" if nearest else absent.reason

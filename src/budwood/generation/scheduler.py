@@ -90,6 +90,7 @@ class Scheduler:
         try:
             logits = self._engine.run(list(batch.values()), _AllCancelled(batch))
         except Exception as error:
+            self._drop_cancelled()
             for generation in batch:
                 self._end(generation, error)
             return
@@ -133,7 +134,10 @@ class Scheduler:
             other: generation.prefill.shared_with(other.prefill, wanted, other.tokens)
             for other in (*self._resident, *earlier[: earlier.index(generation)])
         }
-        ready = {other: min(length, other.sequence.length) for other, length in shared.items()}
+        ready = {
+            other: other.sequence.nearest(min(length, other.sequence.length))
+            for other, length in shared.items()
+        }
         source, length = max(ready.items(), key=lambda pair: pair[1], default=(None, 0))
         coming = [other for other in earlier if shared.get(other, 0) > length]
         forked = None

@@ -30,7 +30,7 @@ class DamagedBlockError(Exception):
 
 @dataclass(frozen=True)
 class Link:
-    """One chunk of tokens at its place in a chain."""
+    """One chunk of tokens at its place in a chain, or with no tokens, a checkpoint there."""
 
     fingerprint: bytes
     parent: bytes
@@ -57,6 +57,11 @@ class Link:
 
     def then(self, tokens: Sequence[int]) -> "Link":
         return Link(self.fingerprint, self.key, self.text_key, self.end, tuple(tokens))
+
+    @cached_property
+    def checkpoint(self) -> "Link":
+        """The block for a recurrent model's state after these tokens. No other continues it."""
+        return self.then(())
 
     def file_size(self, state_size: int) -> int:
         return _FIXED.size + len(self.packed_tokens) + _DIGEST_BYTES + state_size
@@ -154,7 +159,8 @@ def read_header(file: BinaryIO, key: bytes, file_size: int) -> tuple[Link, int, 
     if len(fields) < _FIXED.size:
         raise DamagedBlockError("it is cut short")
     magic, version, count, start, size, *digests, state_digest = _FIXED.unpack(fields)
-    if magic != MAGIC or not 0 < version <= VERSION or not 0 < count <= MAX_TOKENS or size == 0:
+    has_a_place = count <= MAX_TOKENS and start + count > 0
+    if magic != MAGIC or not 0 < version <= VERSION or not has_a_place or size == 0:
         raise DamagedBlockError("its header is not a block's")
     packed = file.read(4 * count)
     if len(packed) < 4 * count or file.read(_DIGEST_BYTES) != _sha256(fields + packed):
