@@ -65,7 +65,7 @@ class EngineFlags:
     kv_type: Annotated[
         KVType | None, Option(help="Default: f16. q8_0 about halves the memory and disk.")
     ] = None
-    gpu_layers: Annotated[int | None, Option(help="Default: all, if there is a GPU.")] = None
+    gpu_layers: Annotated[int | None, Option(help="Default: as many as fit the GPU.")] = None
     attention: Annotated[Attention | None, Option(help=_ATTENTION_HELP)] = None
     adapter: Annotated[
         str | None, Option(metavar="FILE", help="A LoRA adapter for the model, as GGUF.")

@@ -175,7 +175,7 @@ class Documents:
 
     def _plan(self, keys: set[bytes]) -> WarmPlan:
         total = sum(document.pages for document in self._archive.documents())
-        cold_pages = cold_tokens = cold_blocks = 0
+        cold_pages = cold_tokens = size = 0
         instruction = (
             self._model.keys_added(None, asking.prompt_for([]), self._session) if total else []
         )
@@ -194,11 +194,8 @@ class Documents:
             cold_pages += bool(cold)
             uncounted = [link for link in cold if link.key not in keys]
             cold_tokens += sum(len(link.tokens) for link in uncounted)
-            cold_blocks += len(uncounted)
+            size += self._model.state_bytes(uncounted, self._session)
             keys.update(link.key for link in links)
-        size = (
-            self._model.state_bytes(cold_tokens, cold_blocks, self._session) if cold_tokens else 0
-        )
         return WarmPlan(total, cold_pages, cold_tokens, size)
 
     @contextlib.contextmanager

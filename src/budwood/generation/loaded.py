@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from budwood.engine import Engine
 from budwood.engine.protocol import OnToken
+from budwood.generation import checkpoints
 from budwood.generation.chunking import Chunked, Chunker, fingerprints
 from budwood.generation.decoder import Decoder
 from budwood.generation.events import Channel
 from budwood.generation.generation import Answering, Generation
 from budwood.generation.prefill import Prefill
+from budwood.generation.recurrent_prefill import RecurrentPrefill
 from budwood.generation.request import Answer, Request, Timings, Usage
 from budwood.generation.scheduler import Scheduler
 from budwood.generation.session import Session
@@ -73,7 +75,8 @@ class LoadedModel:
         unused_because = "fresh run" if request.fresh else self.obstacle
         if request.scores_prompt:
             unused_because = "the prompt's logprobs need each of its tokens computed"
-        prefill = self._prefill(None if unused_because else self._store, prompt, prompt.links[:-1])
+        store = None if unused_because else self._store
+        prefill = self._prefill(store, request.prompt, prompt, prompt.links[:-1])
         timings, self._unreported_load_s = Timings(self._unreported_load_s), 0.0
         blank = Answer("", "stop", Usage(), None, self.fingerprint.digest, timings, unused_because)
         return Answering(
@@ -95,7 +98,7 @@ class LoadedModel:
         if self.obstacle:
             raise InputError(f"Nothing can be deposited: {self.obstacle}.")
         started, prompt = time.perf_counter(), self.chunker.chunk(asked, session.tenant.name, False)
-        prefill = self._prefill(store or self._store, prompt, links := prompt.prefix, keep)
+        prefill = self._prefill(store or self._store, asked, prompt, links := prompt.prefix, keep)
         length = links[-1].end if links else 0
         return Generation(Channel(session), self.chunker, prompt, prefill, length, started)
 
@@ -107,14 +110,19 @@ class LoadedModel:
     def _prefill(
         self,
         store: BlockStore | None,
+        asked: Prompt,
         prompt: Chunked,
         links: list[Link],
         keep: Container[bytes] = (),
     ) -> Prefill:
+        engine, fingerprint, first = self.engine, self.block_fingerprint, prompt.links[0]
         if store:
             # Here and not in the scheduler, so that only this request waits for a remote.
-            store.fetch(links, self.block_fingerprint.parts)
-        return Prefill(self.engine, self.block_fingerprint, store, prompt.links[0], links, keep)
+            checkpoints.fetch(store, engine, links, fingerprint.parts)
+        if store and engine.checkpoint_bytes:
+            plan = checkpoints.plan(engine, asked, prompt, links)
+            return RecurrentPrefill(engine, fingerprint, store, first, links, keep, plan)
+        return Prefill(engine, fingerprint, store, first, links, keep)
 
     def _constraint(
         self, request: Request, reply: ReplyFormat
