@@ -17,7 +17,7 @@ COMMANDS = {
     for name in (
         *("peers", "perplexity", "graft", "speculation", "start", "store", "reuse", "builds"),
         *("problems", "library", "everyday", "sandbox", "documents", "holding", "embedder"),
-        *("server", "trace", "batching", "soak", "sharing", "calls"),
+        *("server", "trace", "batching", "soak", "sharing", "hybrid", "calls"),
     )
 }
 

@@ -60,6 +60,10 @@ CASES = {
         ". stores --tokens=6000 --pages=1 --kv-type=f16 --context=4096",
         {"fill": "tokens held, to pass 6,000", "compare": "the page was grafted | 1 |"},
     ),
+    "hybrid": (
+        "book.txt --baseline=src --layers=4 --tokens=60",
+        {"disk": "ratio: Budwood / baseline | 1 |"},
+    ),
     "library": (
         "sets --failures=1 --entries=20",
         {
