@@ -30,9 +30,7 @@ Questions = Annotated[Path | None, Option(readable=False, help="A file with one 
 
 @with_groups
 def add(
-    paths: Annotated[
-        list[str], Argument(help="Text, Markdown, code, HTML, PDF, Word; or folders.")
-    ],
+    paths: Annotated[list[str], Argument(help="Text, PDF, Office files, mail…; or folders.")],
     *,
     warm: Annotated[bool, Option("--warm", help="Make the collection's KV blocks now.")] = False,
     collection: Collection = "default",
@@ -62,6 +60,8 @@ def add(
                 f"{added.new_pages:,} new pages.",
                 flush=True,
             )
+        if added.ignored and not json:
+            note(f"Ignore rules left out {added.ignored:,} files or folders. Name one to add it.")
         left = warm_all(tell) if warm else None
     if json:
         print_json(vars(added) | {"left_to_warm": left})

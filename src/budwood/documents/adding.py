@@ -1,6 +1,7 @@
 """Bringing files and folders into a collection, and keeping it in step with them."""
 
 import contextlib
+import itertools
 import logging
 import os
 import re
@@ -36,6 +37,10 @@ class Added:
     removed_pages: int = 0
     skipped: list[str] = field(default_factory=list)
     """For each file that could not be read, a line with its name and why."""
+    ignored: int = 0
+    """Files and folders that ignore rules left out."""
+    warnings: list[str] = field(default_factory=list)
+    """A line for each file that was read only in part, or that took another's place."""
 
 
 def add(
@@ -105,20 +110,33 @@ def add(
     return report
 
 
-def add_upload(archive: Archive, name: str, data: bytes, apply: Callable[[Change], None]) -> Added:
+def add_upload(
+    archive: Archive, name: str, data: bytes, apply: Callable[[Change], None], *, replace: bool
+) -> Added:
     """It is kept under a name that no file has, so no file is ever looked at for it."""
     if "/" in check_name("document", name):
         raise InputError("A document's name has no slash. Give the file's name alone.")
-    known = archive.stamp(UPLOAD + name) is not None
-    apply(change := archive.put(UPLOAD + name, "", list(pages_of(read_document(Path(name), data)))))
-    differs = bool(change.new_pages or change.removed_pages)
-    return Added(
-        added=int(not known),
-        changed=int(known and differs),
-        unchanged=int(known and not differs),
-        new_pages=change.new_pages,
-        removed_pages=change.removed_pages,
-    )
+    report = Added()
+    pages = list(pages_of(read_document(Path(name), data)))
+    # One transaction, so that two uploads at once never choose the same name.
+    with archive.data.changing():
+        kept_as = name if replace else _free_name(archive, name, pages)
+        known = archive.stamp(UPLOAD + kept_as) is not None
+        change = archive.put(UPLOAD + kept_as, "", pages)
+    apply(change)
+    _count(report, change, known=known)
+    if report.changed:
+        _warn(report, f"{name} has replaced the document of that name, whose text was different.")
+    if kept_as != name:
+        _warn(report, f"Another document is called {name}, so this one is kept as {kept_as}.")
+    return report
+
+
+def _free_name(archive: Archive, name: str, pages: list[Page]) -> str:
+    """The first that no document has, or that these very pages have."""
+    stem, suffix = Path(name).stem, Path(name).suffix
+    names = itertools.chain([name], (f"{stem} ({n}){suffix}" for n in itertools.count(2)))
+    return next(one for one in names if archive.pages(UPLOAD + one) in ([], pages))
 
 
 def with_parents(path: Path) -> tuple[Path, ...]:
@@ -161,3 +179,17 @@ def _is_gone(file: Path) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return not stat.S_ISREG(status.st_mode) or status.st_size == 0
+
+
+def _count(report: Added, change: Change, *, known: bool) -> None:
+    differs = bool(change.new_pages or change.removed_pages)
+    report.added += not known
+    report.changed += known and differs
+    report.unchanged += known and not differs
+    report.new_pages += change.new_pages
+    report.removed_pages += change.removed_pages
+
+
+def _warn(report: Added, warning: str) -> None:
+    report.warnings.append(warning)
+    _log.warning(warning)

@@ -47,9 +47,9 @@ class Documents:
         """Add files and folders. Again, it takes in edits, and drops files that are gone."""
         return adding.add(self._archive, list(map(_named, paths)), self._apply, self._on_progress)
 
-    def upload(self, name: str, data: bytes) -> Added:
-        """Add a file's content, as the document `upload:NAME`. It replaces one of that name."""
-        return adding.add_upload(self._archive, name, data, self._apply)
+    def upload(self, name: str, data: bytes, *, replace: bool = True) -> Added:
+        """Add a file's content as `upload:NAME`, in place of or beside another of that name."""
+        return adding.add_upload(self._archive, name, data, self._apply, replace=replace)
 
     def list(self) -> Sequence[Document]:
         return self._archive.documents()

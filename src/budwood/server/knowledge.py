@@ -65,14 +65,21 @@ def knowledge_routes(service: Service) -> APIRouter:
 
     @router.post("/documents", status_code=202, openapi_extra=_TAKES_A_FILE)
     async def upload(
-        request: Request, name: str, collection: str = "default", warm: bool = False
+        request: Request,
+        name: str,
+        collection: str = "default",
+        warm: bool = False,
+        replace: bool = True,
     ) -> Job:
-        """Add the body as the document `upload:NAME`. `warm` makes the collection's blocks."""
+        """Add the body as the document `upload:NAME`. `warm` makes the collection's blocks.
+
+        With `replace=false`, a document of that name stays, and this one gets a number.
+        """
         data, _ = await request.body(), check_name("collection", collection)
 
         def work(session: Session) -> dict[str, Any]:
             documents = Documents(service.models.default, session, collection)
-            added = asdict(documents.upload(name, data))
+            added = asdict(documents.upload(name, data, replace=replace))
             return added | {"left_to_warm": documents.warm() if warm else None}
 
         return jobs.start(request.state.tenant, "upload", work)

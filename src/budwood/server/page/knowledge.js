@@ -33,7 +33,10 @@ export const documents = {
   verb: "Remove",
   name: ({ path }) => path,
   remove: ({ path }) => call("api/documents", { path }, { method: "DELETE" }),
-  outcome: ({ new_pages }) => `${count(new_pages)} new ${new_pages === 1 ? "page" : "pages"}.`,
+  // A browser tells no folder, so two files may well have one name.
+  query: { replace: false },
+  outcome: ({ new_pages, warnings }) =>
+    [`${count(new_pages)} new ${new_pages === 1 ? "page" : "pages"}.`, ...warnings].join("\n"),
 };
 
 // Wires up one kind's section, and returns the function that shows it.
@@ -68,7 +71,7 @@ export function listing(kind) {
     for (const file of [...part("input").files]) {
       tell(`${file.name}: sending…`);
       const onProgress = ({ done, total }) => tell(`${file.name}: ${done} of ${total}…`);
-      const job = runJob(kind.path, { name: file.name }, file, onProgress);
+      const job = runJob(kind.path, { name: file.name, ...kind.query }, file, onProgress);
       lines.push(`${file.name}: ${await job.then(kind.outcome, (error) => error.message)}`);
     }
     form.reset();
