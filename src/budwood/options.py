@@ -10,10 +10,11 @@ from pathlib import Path
 from threading import Event
 from typing import Any, TypedDict
 
+from budwood.documents.readers import read_for_prompt
 from budwood.generation.request import Request, Sampling
 from budwood.prompt.messages import EFFORTS, Message, Prompt, Tool, with_tools
 from budwood.util.errors import InputError
-from budwood.util.text import read_text, well_formed
+from budwood.util.text import well_formed
 
 PathLike = str | os.PathLike[str]
 
@@ -61,7 +62,7 @@ class RunOptions(PrefixOptions, total=False):
 
 
 def read_files(paths: Sequence[PathLike]) -> list[str]:
-    texts = [read_text(Path(path)) for path in paths]
+    texts = [read_for_prompt(Path(path)) for path in paths]
     for path, text in zip(paths, texts, strict=True):
         if not text.strip():
             logging.getLogger("budwood").warning("%s is empty.", path)

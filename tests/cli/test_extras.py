@@ -3,8 +3,10 @@ import sys
 
 import pytest
 
+from tests.documents.files import PICTURE, at, pdf
+
 EXTRAS = ["fastapi", "starlette", "uvicorn", "llguidance", "prometheus_client", "obstore", "ray"]
-EXTRAS += ["openai"]
+EXTRAS += ["openai", "rapidocr", "onnxruntime"]
 
 
 def without_extras(*arguments):
@@ -37,3 +39,11 @@ def test_help_runs_and_packs_need_none(tiny, tmp_path):
 def test_the_message_names_the_extra(extra, arguments):
     (line,) = without_extras(*arguments.split()).stderr.splitlines()
     assert f'pip install ".[{extra}]"' in line
+
+
+def test_without_ocr_a_scanned_page_is_warned_of(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf(["The terms follow."], PICTURE + at(280, 20, "Page 2")))
+    done = without_extras("add", tmp_path / "a.pdf")
+    assert (done.returncode, done.stdout[:7]) == (0, "1 added")
+    assert "an image in place of text on page 2." in done.stderr
+    assert 'pip install ".[ocr]"' in done.stderr

@@ -1,5 +1,3 @@
-import hashlib
-import io
 import os
 import subprocess
 import sys
@@ -9,38 +7,15 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from budwood.documents.readers import Content, limits, read_document, reader
+from budwood.documents.readers.formats import read_any
 from budwood.documents.readers.html import read_html
+from budwood.documents.readers.reading import Reading
 from budwood.util.errors import InputError
-
-
-@pytest.fixture
-def read(tmp_path, capfd):
-    def read(name, data):
-        (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return read_document(tmp_path / name)
-
-    yield read
-    assert capfd.readouterr().err == ""
-
-
-@pytest.fixture
-def refused(read, tmp_path):
-    def refused(name, data, cause):
-        with pytest.raises(InputError, match=cause) as caught:
-            read(name, data)
-        assert str(caught.value).startswith(f"{tmp_path / name} ")
-        assert "\n" not in str(caught.value)
-
-    return refused
-
-
-def placed(content):
-    lines = zip(content.places, content.text.split("\n"), strict=True)
-    return [(place, line) for place, line in lines if line]
+from tests.documents.files import compound, docx, item, p, pdf, placed, run, table, zipped
 
 
 def test_importing_loads_no_library():
-    code = "import sys, budwood.documents.readers; print({'lxml', 'pypdfium2'} & {*sys.modules})"
+    code = "import sys, budwood.documents.readers; print({'lxml', 'psutil'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -56,19 +31,17 @@ def test_text_keeps_its_own_lines(read, encoding):
         ("a.txt", b"", "is empty"),
         ("a.txt", b" \r\n", "is empty"),
         ("a.html", b"<script>draw()</script>", "is empty"),
-        ("a.txt", b"\x89PNG\r\n\x1a\n", "is binary"),
-        ("a.html", b"\x89PNG\r\n\x1a\n", "is binary"),
+        ("a.txt", b"\x7fELF\2\1\1" + bytes(99), "is a binary file"),
+        ("a.html", bytes(range(1, 256)), "is a binary file"),
+        ("a.png", b"\x89PNG\r\n\x1a\n", "is damaged|is a picture"),
+        ("a.ipynb", b'{"cells": [', "damaged"),
         ("a.html", b"<meta charset=shift_jis>\x81 \x81 ", "which it declares"),
-        ("a.doc", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old Office file"),
-        ("a.doc", b"{\\rtf1 Hello}", "Rich Text"),
+        ("a.doc", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "damaged"),
         ("a.pdf", b"%PDF-1.7\nand no more", "damaged"),
         ("a.pdf", bytes(100), "damaged"),
         ("a.docx", b"PK\x03\x04 and no more", "damaged"),
-        (
-            "a.docx",
-            b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + "EncryptedPackage".encode("utf-16-le"),
-            "password",
-        ),
+        ("a.docx", compound({"EncryptedPackage": b"x"}), "password"),
+        ("a.db", compound({"Catalog": b"x"}), "is a binary file"),
     ],
 )
 def test_unreadable_files(refused, name, data, cause):
@@ -101,7 +74,7 @@ then bind.<br>Wait 10<sup>3</sup> h.<p hidden>no<p>Wä&shy;rme
 <template><p>no</p></template><span style="display: none">no</span>
 <ol start="3"><li><p>Cut</p><ul><li>clean<li>dry</ul>
 <li>Bind</ol>
-<table><tr><th>BlockTransfer<th>Age<th>Note
+<table><tr><th>Stock<th>Age<th>Note
 <tr><td><p>Quince</p>
 <td><td>dwarf<br>form
 <tr><td colspan="2">All<td>9</table>
@@ -119,10 +92,10 @@ def test_a_web_page(read, encoding, end, caplog):
     assert content.text == (
         "# Pears & quinces\n\n## Größe und Form\n\nCut below a bud,\nthen bind.\nWait 10^3 h.\n\n"
         "Wärme\n\n3. Cut\n  - clean\n  - dry\n4. Bind\n\n"
-        "BlockTransfer | Age | Note\nQuince |  | dwarf form\nAll |  | 9\n\n"
+        "| Stock | Age | Note |\n|---|---|---|\n| Quince |  | dwarf form |\n| All |  | 9 |\n\n"
         "def f():\n\n    return 1 < 2\n\nAT&T"
     )
-    places = [2, 5, 8, 9, 9, 9, 11, 11, 11, 12, 13, 14, 16, 18, 20, 21]
+    places = [2, 5, 8, 9, 9, 9, 11, 11, 11, 12, 13, 13, 14, 16, 18, 20, 21]
     assert (content.unit, [place for place, _ in placed(content)]) == ("line", places)
     assert not caplog.records
 
@@ -191,117 +164,6 @@ def test_any_markup_gives_a_place_for_each_line(page):
     assert b"\0" not in content.text.encode()
 
 
-PADDING = bytes.fromhex("28bf4e5e4e758a4164004e56fffa01082e2e00b6d0683e802f0ca9fe6453697a")
-
-
-def rc4(key, data):
-    box, j = list(range(256)), 0
-    for i in range(256):
-        j = (j + box[i] + key[i % len(key)]) % 256
-        box[i], box[j] = box[j], box[i]
-    result, j = bytearray(), 0
-    for count, byte in enumerate(data, 1):
-        i = count % 256
-        j = (j + box[i]) % 256
-        box[i], box[j] = box[j], box[i]
-        result.append(byte ^ box[(box[i] + box[j]) % 256])
-    return bytes(result)
-
-
-def pdf(*pages, password=None):
-    """A page is its lines. With a password, the file has the standard handler's revision 2."""
-    padded = ((password or b"") + PADDING)[:32]
-    key = hashlib.md5(padded + bytes(32) + b"\xfc\xff\xff\xff" + b"id").digest()[:5]
-    kids = b" ".join(b"%d 0 R" % (5 + 2 * index) for index in range(len(pages)))
-    objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
-        b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(pages), kids),
-        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
-        b"<</Filter/Standard/V 1/R 2/P -4/O<%s>/U<%s>>>"
-        % (b"00" * 32, rc4(key, PADDING).hex().encode()),
-    ]
-    for lines in pages:
-        number = len(objects) + 2
-        shown = "".join(f"({line})' " for line in lines)
-        stream = f"BT /F 12 Tf 14 TL 50 700 Td {shown}ET".encode("cp1252")
-        if password is not None:
-            stream = rc4(hashlib.md5(key + number.to_bytes(5, "little")).digest()[:10], stream)
-        objects += [
-            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources<</Font<</F 3 0 R>>>>"
-            b"/Contents %d 0 R>>" % number,
-            b"<</Length %d>>stream\n%s\nendstream" % (len(stream), stream),
-        ]
-    data, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
-    for number, body in enumerate(objects, 1):
-        table += b"%010d 00000 n \n" % len(data)
-        data += b"%d 0 obj\n%s\nendobj\n" % (number, body)
-    lock = b"" if password is None else b"/Encrypt 4 0 R/ID[(id)(id)]"
-    trailer = b"trailer<</Size %d/Root 1 0 R%s>>\n" % (len(objects) + 1, lock)
-    return data + table + trailer + b"startxref\n%d\n%%%%EOF\n" % len(data)
-
-
-def test_a_pdf(read, caplog):
-    first = ["Größe", "of the root-", "stock", "matters.", "", "Bind it."]
-    content = read("named.txt", pdf(first, [], ["Wait."]))
-    assert content.text == "Größe\nof the rootstock\nmatters.\n\nBind it.\n\nWait."
-    assert (content.unit, content.places) == ("page", [1, 1, 1, 1, 1, 1, 3])
-    assert [(r.name, r.levelname) for r in caplog.records] == [("budwood", "WARNING")]
-    assert "no text on page 2." in caplog.text
-
-
-def test_pdfs_with_a_password_or_no_text(read, refused):
-    assert read("a.pdf", pdf(["Open"], password=b"")).text == "Open"
-    refused("a.pdf", pdf(["Shut"], password=b"secret"), "needs a password")
-    refused("a.pdf", pdf(), "no text|damaged")
-    refused("a.pdf", pdf([], [" "]), "OCR")
-
-
-def test_a_pdf_with_a_damaged_page(read, caplog):
-    data = pdf(["One"], ["Two"]).replace(b"5 0 R 7 0 R", b"5 0 R 0 0 R")
-    assert read("a.pdf", b"\r\n" + data).text == "One"
-    assert "damaged on page 2." in caplog.text
-
-
-def zipped(members, method=zipfile.ZIP_DEFLATED):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", method) as archive:
-        for name, text in members.items():
-            archive.writestr(name, text)
-    return data.getvalue()
-
-
-def docx(body, prolog="", method=zipfile.ZIP_DEFLATED, **parts):
-    def relations(targets):
-        links = (f'<Relationship Type="a/{kind}" Target="{to}"/>' for kind, to in targets.items())
-        return f"<Relationships>{''.join(links)}</Relationships>"
-
-    space = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:mc="mc"'
-    members = {
-        f"word/{kind}.xml": f"{prolog}<w:{kind} {space}>{xml}</w:{kind}>"
-        for kind, xml in (parts | {"document": f"<w:body>{body}</w:body>"}).items()
-    }
-    members["_rels/.rels"] = relations({"officeDocument": "/word/document.xml"})
-    members["word/_rels/document.xml.rels"] = relations({kind: f"{kind}.xml" for kind in parts})
-    return zipped(members, method)
-
-
-def run(text):
-    return f"<w:r><w:t>{text}</w:t></w:r>"
-
-
-def p(text, properties="", more=""):
-    return f"<w:p><w:pPr>{properties}</w:pPr>{run(text)}{more}</w:p>"
-
-
-def item(text, numbering, level=0):
-    return p(text, f'<w:numPr><w:ilvl w:val="{level}"/><w:numId w:val="{numbering}"/></w:numPr>')
-
-
-def table(*rows):
-    cells = ("".join(f"<w:tc>{cell}</w:tc>" for cell in row) for row in rows)
-    return f"<w:tbl><w:tblPr/>{''.join(f'<w:tr>{row}</w:tr>' for row in cells)}</w:tbl>"
-
-
 def test_a_word_document(read):
     box = f"<w:txbxContent>{p('Boxed')}</w:txbxContent>"
     changes = (
@@ -314,7 +176,7 @@ def test_a_word_document(read):
         p("Größe", '<w:pStyle w:val="Own"/>'),
         "<w:p/>",
         p("Cut", "<w:tabs><w:tab/></w:tabs>", changes),
-        table([p("BlockTransfer"), p("Age")], [p("Quince") + p("A"), table([p("1"), p("2")])]),
+        table([p("Stock"), p("Age")], [p("Quince") + p("A"), table([p("1"), p("2")])]),
         f"<w:sdt><w:sdtContent>{p('Controlled')}</w:sdtContent></w:sdt>",
         p(
             "Beside",
@@ -329,10 +191,10 @@ def test_a_word_document(read):
     content = read("a.bin", docx("".join(body), styles=styles, footnotes=note))
     assert content.text == (
         "## Größe\n\nCut low[^1]\nand bind\n[^1]: In May\n\n"
-        "BlockTransfer | Age\nQuince A | 1 | 2\n\nControlled\n\nBeside\nBoxed"
+        "| Stock | Age |\n|---|---|\n| Quince A | 1, 2 |\n\nControlled\n\nBeside\nBoxed"
     )
     places = [place for place, _ in placed(content)]
-    assert (content.unit, places) == ("paragraph", [1, 2, 2, 2, 3, 4, 5, 6, 6])
+    assert (content.unit, places) == ("paragraph", [1, 2, 2, 2, 3, 3, 4, 5, 6, 6])
 
 
 def test_word_lists_are_counted(read):
@@ -353,6 +215,63 @@ def test_word_lists_are_counted(read):
     )
 
 
+def shifted(text, way="superscript"):
+    return f'<w:r><w:rPr><w:vertAlign w:val="{way}"/></w:rPr><w:t>{text}</w:t></w:r>'
+
+
+@pytest.mark.parametrize(
+    ("runs", "text"),
+    [
+        (run("10") + shifted("6"), "10^6"),
+        (run("10") + shifted("-") + shifted("3") + run(" g"), "10^-3 g"),
+        (run("2") + shifted("n+1"), "2^(n+1)"),
+        (run("4") + shifted("th") + run(" Acme") + shifted("®"), "4th Acme®"),
+        (
+            run("H") + shifted("2", "subscript") + run("O 101") + shifted("2", "subscript"),
+            "H2O 101_2",
+        ),
+        (run("1") + shifted("1") + run("/") + shifted("2", "subscript"), "1 1/2"),
+        (run("250") + '<w:r><w:rPr><w:rStyle w:val="Mark"/></w:rPr><w:t>1</w:t></w:r>', "250^1"),
+        (
+            run("1")
+            + f"<w:oMath><w:f><w:num>{run(1)}</w:num><w:den>{run(4)}</w:den></w:f></w:oMath>",
+            "1 1/4",
+        ),
+        (
+            f"<w:oMath><w:sSup><w:e>{run('x')}</w:e><w:sup>{run(2)}</w:sup></w:sSup></w:oMath>",
+            "x^2",
+        ),
+        (run("5 ") + '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>' + run("g"), "5 μg"),
+        (run("eﬃcient"), "efficient"),
+        (
+            "<w:r><w:ffData><w:checkBox><w:checked/></w:checkBox></w:ffData></w:r>" + run(" Yes"),
+            "☒ Yes",
+        ),
+    ],
+    ids=range(12),
+)
+def test_word_keeps_numbers_apart(read, runs, text):
+    style = '<w:style w:styleId="Mark"><w:rPr><w:vertAlign w:val="superscript"/></w:rPr></w:style>'
+    assert read("a.docx", docx(f"<w:p>{runs}</w:p>", styles=style)).text == text
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("x<sup>2</sup> in 1990<sup><a>[3]</a></sup>", "x^2 in 1990[3]"),
+        ("<style>.c{vertical-align:super}</style>10<span class='b c'>6</span>", "10^6"),
+        ("10<span style='vertical-align: super'>6</span>", "10^6"),
+        ("<math><mfrac><mn>1</mn><msup><mn>2</mn><mn>3</mn></msup></mfrac></math>", "(1)/(2^3)"),
+        (
+            "Name <input value=Bo><input type=password value=no><input type=checkbox checked>A",
+            "Name Bo ☒ A",
+        ),
+    ],
+)
+def test_a_web_page_keeps_numbers_apart_and_gives_its_form(read, markup, text):
+    assert read("a.html", markup).text == text
+
+
 def test_word_reads_no_other_file(read, tmp_path):
     (tmp_path / "other").write_text("private")
     prolog = f'<!DOCTYPE d [<!ENTITY e SYSTEM "{(tmp_path / "other").as_uri()}">]>'
@@ -360,7 +279,7 @@ def test_word_reads_no_other_file(read, tmp_path):
 
 
 def test_archives_that_are_refused(refused):
-    refused("a.zip", zipped({"a.txt": "Hello"}), "not a Word document")
+    refused("a.zip", zipped({"a.txt": "Hello"}), "is a zip archive")
     refused("a.docx", docx("<w:p/>"), "is empty")
     refused("a.docx", docx(p("Cut") + "<w:p>"), "damaged")
     refused("a.docx", docx(p("Cut") + "<w:sdt>" * 3000 + p("x") + "</w:sdt>" * 3000), "damaged")
@@ -380,4 +299,8 @@ def test_archives_that_are_refused(refused):
 )
 def test_limits(refused, monkeypatch, module, limit, data, cause):
     monkeypatch.setattr(module, limit, 1)
+    monkeypatch.setattr(
+        "budwood.documents.readers.process.read_in_child",
+        lambda data, name, ocr: read_any(data, Reading(name)),
+    )
     refused("a", data, cause)

@@ -119,7 +119,7 @@ class PrefixFlags:
     system: Annotated[str | None, Option("--system", "-s", help="A system prompt.")] = None
     file: Annotated[
         list[Path] | None,
-        Option("--file", "-f", readable=False, help="A text file to read first. May be repeated."),
+        Option("--file", "-f", readable=False, help="A file to read first. May be repeated."),
     ] = None
     raw: Annotated[bool, Option("--raw", help="Use no chat template.")] = False
     think: Think = False

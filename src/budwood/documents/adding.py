@@ -2,17 +2,22 @@
 
 import contextlib
 import itertools
+import json
 import logging
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Self
+
+from blake3 import blake3
 
 from budwood.documents.archive import FROM_ELSEWHERE, Archive, Change
+from budwood.documents.folders import files_in
 from budwood.documents.pages import Page, pages_of
-from budwood.documents.readers import read_document
+from budwood.documents.readers.reader import EDITION, has_ocr, load, read_document
 from budwood.home.home import check_name
 from budwood.util.errors import InputError
 from budwood.util.files import settled_stamp
@@ -22,7 +27,6 @@ UPLOAD = "upload:"
 
 _log = logging.getLogger("budwood")
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_NOT_DOCUMENTS = {"node_modules", "__pycache__", "site-packages"}
 
 
 @dataclass
@@ -43,6 +47,22 @@ class Added:
     """A line for each file that was read only in part, or that took another's place."""
 
 
+class _Stamp(NamedTuple):
+    """What is kept with a document, to tell whether its file must be read again."""
+
+    status: str
+    digest: str = ""
+    depth: int = 0
+    """Of the path that it was added by. What was named outright stays, whatever the rules say."""
+    edition: int = 1
+    ocr: bool = False
+
+    @classmethod
+    def of(cls, kept: str) -> Self:
+        """The first release kept the file's status alone."""
+        return cls(*json.loads(kept)[: len(cls._fields)]) if kept.startswith("[") else cls(kept)
+
+
 def add(
     archive: Archive,
     paths: Sequence[Path],
@@ -60,54 +80,97 @@ def add(
         report.skipped.append(reason)
         _log.warning(f"Skipped: {reason}")
 
-    def put(name: str, stamp: str, pages: list[Page]) -> bool:
-        apply(change := archive.put(name, stamp, pages))
-        report.new_pages += change.new_pages
-        report.removed_pages += change.removed_pages
-        return bool(change.new_pages or change.removed_pages)
+    # For each file, and each that rules leave out, the depth of the nearest path that was named.
+    files: dict[Path, int] = {}
+    ignored: dict[Path, int] = {}
+    for path in sorted(paths, key=lambda path: len(path.parts)):
+        left_out: list[Path] = []
+        files |= dict.fromkeys(files_in(path, skip, left_out.append), len(path.parts))
+        ignored |= dict.fromkeys(left_out, len(path.parts))
+    report.ignored = len(ignored.keys() - set(paths))
 
-    files = list(dict.fromkeys(file for path in paths for file in _files_in(path, skip)))
-    for done, file in enumerate(files):
+    for done, (file, depth) in enumerate(files.items()):
         on_progress(Progress("Adding", done, len(files), "items"))
-        try:
-            if _UNSTORABLE.search(str(file)):
-                raise InputError(f"{str(file)!a} has a name that is not plain text. Rename it.")
-            # Before reading, so that a change meanwhile shows next time.
-            stamp, known = str(settled_stamp(file) or ""), archive.stamp(str(file))
-            if stamp and stamp == known:
-                report.unchanged += 1
-                continue
-            pages = list(pages_of(read_document(file)))
-        except (InputError, OSError) as error:
-            kept = (
-                not (_UNSTORABLE.search(str(file)) or _is_gone(file))
-                and archive.stamp(str(file)) is not None
-            )
-            skip(f"{error}" + " Its earlier text is kept." * kept)
+        if _UNSTORABLE.search(str(file)):
+            skip(f"{str(file)!a} has a name that is not plain text. Rename it.")
             continue
-        differs = put(str(file), stamp, pages)
-        report.added += known is None
-        report.changed += known is not None and differs
-        report.unchanged += known is not None and not differs
+        try:
+            change = _add_file(archive, file, depth, report)
+        except (InputError, OSError) as error:
+            kept = not _is_gone(file) and archive.stamp(str(file)) is not None
+            skip(f"{error}" + " Its earlier text is kept." * kept)
+        else:
+            apply(change)
     on_progress(Progress("Adding", len(files), len(files), "items"))
 
-    named, outside = set(paths), []
-    for file in filter(_is_gone, (Path(document.path) for document in archive.documents())):
-        if archive.stamp(str(file)) == FROM_ELSEWHERE:
-            continue  # Its file may never have been on this machine.
-        if named.intersection(with_parents(file)):
-            put(str(file), "", [])
-            report.removed += 1
-        else:
-            outside.append(file)
-    if outside:
-        _log.warning(
-            "The collection keeps the text of files that are gone (%d), such as %s. "
-            "`budwood docs rm PATH` drops it.",
-            len(outside),
-            outside[0],
-        )
+    for file in _to_drop(archive, set(paths), files, ignored, report):
+        apply(change := archive.put(str(file), "", []))
+        report.removed += 1
+        report.removed_pages += change.removed_pages
     return report
+
+
+def _add_file(archive: Archive, file: Path, depth: int, report: Added) -> Change:
+    kept = archive.stamp(str(file))
+    known = _Stamp.of(kept or "")
+    # Before reading, so that a change meanwhile shows next time.
+    status = str(settled_stamp(file) or "")
+    stamp = _Stamp(status, known.digest, max(depth, known.depth), known.edition, known.ocr)
+    as_good = known.edition >= EDITION and (known.ocr or not has_ocr())
+    if as_good and status and stamp == known:
+        report.unchanged += 1
+        return Change(0, 0, [])
+    # Every photo in a folder would take seconds of OCR, and most have no words.
+    data = load(file, pictures=stamp.depth == len(file.parts))
+    stamp = stamp._replace(digest=blake3(data).hexdigest())
+    if as_good and stamp.digest == known.digest:
+        pages = archive.pages(str(file))
+    else:
+        stamp = stamp._replace(edition=EDITION, ocr=has_ocr())
+        pages = _pages(file, data, report)
+    change = archive.put(str(file), json.dumps(stamp), pages)
+    _count(report, change, known=kept is not None)
+    if kept == FROM_ELSEWHERE and change.removed_pages:
+        _warn(report, f"{file} has replaced the document of that path from a pack or a remote.")
+    return change
+
+
+def _pages(path: Path, data: bytes, report: Added) -> list[Page]:
+    content = read_document(path, data)
+    report.warnings += content.warnings
+    return list(pages_of(content))
+
+
+def _to_drop(
+    archive: Archive,
+    named: set[Path],
+    found: dict[Path, int],
+    ignored: dict[Path, int],
+    report: Added,
+) -> list[Path]:
+    """Under the named paths, files that are gone, and those that rules have come to leave out."""
+    drop, outside, in_doubt = list[Path](), list[Path](), list[Path]()
+    for file in (Path(document.path) for document in archive.documents()):
+        gone = _is_gone(file)
+        depths = [ignored[one] for one in with_parents(file) if one in ignored] if ignored else []
+        if not gone and (file in found or not depths):
+            continue
+        if (kept := archive.stamp(str(file))) == FROM_ELSEWHERE:
+            continue  # Its file may never have been on this machine.
+        if gone:
+            (drop if named.intersection(with_parents(file)) else outside).append(file)
+        elif not (depth := _Stamp.of(kept or "").depth):
+            in_doubt.append(file)
+        elif depth <= max(depths):
+            drop.append(file)
+    for files, which in (outside, "are gone"), (in_doubt, "ignore rules leave out"):
+        if files:
+            _warn(
+                report,
+                f"The collection keeps the text of files that {which} ({len(files)}), such as "
+                f"{files[0]}. `budwood docs rm PATH` drops it.",
+            )
+    return drop
 
 
 def add_upload(
@@ -117,7 +180,7 @@ def add_upload(
     if "/" in check_name("document", name):
         raise InputError("A document's name has no slash. Give the file's name alone.")
     report = Added()
-    pages = list(pages_of(read_document(Path(name), data)))
+    pages = _pages(Path(name), data, report)
     # One transaction, so that two uploads at once never choose the same name.
     with archive.data.changing():
         kept_as = name if replace else _free_name(archive, name, pages)
@@ -150,24 +213,9 @@ def warn_if_outdated(archive: Archive, path: str) -> None:
         _log.warning("%s is gone, but its text is kept. `budwood docs rm` drops it.", path)
         return
     with contextlib.suppress(OSError):
-        if (known := archive.stamp(path)) and known != str(settled_stamp(Path(path))):
+        known = _Stamp.of(archive.stamp(path) or "").status
+        if known and known != str(settled_stamp(Path(path))):
             _log.warning("%s may have changed since it was added. Add it again.", path)
-
-
-def _files_in(path: Path, skip: Callable[[str], None]) -> Iterator[Path]:
-    """Links inside a folder are not followed: they may lead to what was never meant to be added."""
-    if not path.is_dir():
-        if os.path.lexists(path):
-            yield path
-        return
-    for folder, folders, names in os.walk(path, onerror=lambda error: skip(f"{error}.")):
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _NOT_DOCUMENTS)
-        links = [name for name in folders if Path(folder, name).is_symlink()]
-        for file in (Path(folder, n) for n in sorted(names + links) if not n.startswith(".")):
-            if file.is_symlink():
-                skip(f"{file} is a link. Name it by itself to add it.")
-            else:
-                yield file
 
 
 def _is_gone(file: Path) -> bool:

@@ -14,6 +14,9 @@ MAX_TEXT_BYTES = 64_000_000
 
 _BINARY_STARTS = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b")
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
+_NOT_TEXT = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f\ue000-\uf8ff\ufffd]")
+_HEAD = 1024
 # The library's own 0.2 refuses plain French and Portuguese.
 _MOST_MESS = 0.5
 
@@ -62,6 +65,18 @@ def utf8_share(data: bytes) -> float:
     return 1 - text.count("\ufffd") / max(len(text) - len(text.encode("ascii", "ignore")), 1)
 
 
+def is_binary(head: bytes) -> bool:
+    """Whether a file that begins so is surely no text, in whatever encoding."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return False
+    if head.startswith(_BINARY_STARTS):
+        return True
+    readings = [head.decode("latin-1")]
+    if b"\0" in head:
+        readings = [head.decode(codec, errors="replace") for codec in _UNMARKED]
+    return all(len(_NOT_TEXT.findall(text)) > len(text) // 30 for text in readings)
+
+
 def _bounded(stream: BinaryIO, name: str) -> bytes:
     data = stream.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
@@ -70,14 +85,16 @@ def _bounded(stream: BinaryIO, name: str) -> bytes:
 
 
 def _decoded(data: bytes, name: str) -> str:
-    unknown = InputError(f"{name} is binary, or its encoding is in doubt. Save it as UTF-8.")
+    binary = InputError(f"{name} is a binary file, not text.")
     if data.startswith(_BINARY_STARTS):
-        raise unknown
+        raise binary
     wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if not wide:
         try:
             return data.decode()
         except UnicodeDecodeError as error:
+            if is_binary(data[:_HEAD]):
+                raise binary from None
             # Read as Windows-1252, all of its good characters would be spoilt.
             if utf8_share(data) >= 0.5:
                 line = data.count(b"\n", 0, error.start) + 1
@@ -90,5 +107,5 @@ def _decoded(data: bytes, name: str) -> str:
     # Given every encoding to choose from, it takes short Western texts for Baltic or Japanese.
     best = from_bytes(data, threshold=_MOST_MESS, cp_isolation=_WIDE if wide else ["cp1252"]).best()
     if best is None or "\0" in str(best):
-        raise unknown
+        raise binary if wide else InputError(f"{name} is in an unknown encoding. Save it as UTF-8.")
     return str(best)

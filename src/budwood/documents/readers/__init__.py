@@ -1,6 +1,6 @@
 """The text of a file, with the place that each of its lines came from."""
 
 from budwood.documents.readers.content import Content
-from budwood.documents.readers.reader import read_document
+from budwood.documents.readers.reader import read_document, read_for_prompt
 
-__all__ = ["Content", "read_document"]
+__all__ = ["Content", "read_document", "read_for_prompt"]

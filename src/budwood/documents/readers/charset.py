@@ -1,4 +1,4 @@
-"""Decoding a web page, whose declared encoding may or may not still be true."""
+"""Decoding a web page or a mail, whose declared encoding may or may not still be true."""
 
 import codecs
 import re
@@ -41,3 +41,17 @@ def _declared(data: bytes) -> str | None:
     if encoding is None or encoding.name in _LEFT_TO_DECODE:
         return None
     return _WIDEST.get(encoding.name, encoding.codec_info.name)
+
+
+def decode_part(data: bytes, label: str | None) -> str:
+    """A part of a mail. Its reader cannot save it again, so a stray byte does not refuse it."""
+    if label == "utf-7":
+        return data.decode(label, errors="replace")
+    encoding = webencodings.lookup(label or "")
+    if not data.isascii() and utf8_share(data) >= 0.99:
+        codec = "utf-8"
+    elif encoding is None or encoding.name == "replacement":
+        codec = "cp1252"
+    else:
+        codec = _WIDEST.get(encoding.name, encoding.codec_info.name)
+    return data.decode(codec, errors="replace")

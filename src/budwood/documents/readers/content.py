@@ -1,53 +1,87 @@
 """What every reader gives, and the one place where extracted lines are cleaned and counted."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from budwood.documents.readers import limits
+from budwood.documents.readers.exponents import spelled_out
 from budwood.util.errors import InputError
 
-Unit = Literal["line", "page", "paragraph"]
+Unit = Literal["line", "page", "paragraph", "row", "slide", "cell"]
 
 # A soft hyphen is invisible, and would hide its word from the search.
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
+_LIGATURE = re.compile("[\ufb00-\ufb06]")
+
+
+class Part(NamedTuple):
+    """A sheet, a message or an attachment. It counts its own places, and no page spans two."""
+
+    line: int
+    """Its first line in the text, counted from 0."""
+    name: str
+    unit: Unit
 
 
 @dataclass(frozen=True)
 class Content:
     text: str
-    """With a blank line between paragraphs, and headings as Markdown `#` lines."""
+    """With a blank line between paragraphs, and headings and tables as in Markdown."""
     unit: Unit
     places: Sequence[int] | None = None
     """For each line of `text`, its source, counted from 1. None if the lines are the file's own."""
+    parts: Sequence[Part] = ()
+    warnings: Sequence[str] = ()
+    """Each tells of something in the file that the text lacks."""
 
 
 def visible(text: str) -> str:
+    text = _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
     return _INVISIBLE.sub("", text)
-
-
-def table_row(cells: Sequence[str]) -> str:
-    """Empty cells stay, so that the others keep their columns."""
-    cells = [" ".join(cell.split()) for cell in cells]
-    return " | ".join(cells).strip() if any(cells) else ""
 
 
 class Lines:
     """Collects a `Content`. No line holds anything that `str.splitlines` would split at."""
 
     def __init__(self, name: str, unit: Unit) -> None:
-        self._name = name
+        self.name = name
         self._unit: Unit = unit
         self._lines: list[str] = []
         self._places: list[int] = []
+        self._parts: list[Part] = []
+        self._next_part: tuple[str, Unit] | None = None
+        self._warnings: list[str] = []
         self._characters = 0
         self._blanks = 0
 
     def add(self, text: str, place: int) -> None:
-        for line in visible(text).splitlines():
+        for line in spelled_out(visible(text)).splitlines():
             if line := line.rstrip():
                 self._append(line, place)
+
+    def add_verbatim(self, text: str, place: int) -> None:
+        """With its blank lines."""
+        for line in text.splitlines():
+            self.add(line, place) if line.strip() else self.blank()
+
+    def include(self, content: Content, name: str) -> None:
+        """Another document, as a part of this one."""
+        parts = {0: Part(0, "", content.unit)} | {part.line: part for part in content.parts}
+        for index, line in enumerate(content.text.split("\n")):
+            if part := parts.get(index):
+                self.begin_part(", ".join(filter(None, (name, part.name))), part.unit)
+            self.add_verbatim(line or "\n", content.places[index] if content.places else index + 1)
+        self._warnings += content.warnings
+
+    def begin_part(self, name: str, unit: Unit) -> None:
+        self._next_part = " ".join(visible(name).split()), unit
+        self.gap()
+
+    def warn(self, warning: str) -> None:
+        self._warnings.append(warning)
 
     def gap(self) -> None:
         self._blanks = max(self._blanks, 1)
@@ -57,13 +91,17 @@ class Lines:
         self._blanks += 1
 
     def content(self) -> Content:
-        return Content("\n".join(self._lines), self._unit, self._places)
+        parts, warnings = tuple(self._parts), tuple(self._warnings)
+        return Content("\n".join(self._lines), self._unit, self._places, parts, warnings)
 
     def _append(self, line: str, place: int) -> None:
         blanks, self._blanks = self._blanks if self._lines else 0, 0
         self._characters += blanks + len(line) + 1
         if self._characters > limits.MAX_CHARACTERS:
             most = f"{limits.MAX_CHARACTERS:,}"
-            raise InputError(f"{self._name} holds over {most} characters of text. Split it.")
+            raise InputError(f"{self.name} holds over {most} characters of text. Split it.")
+        if self._next_part:
+            self._parts.append(Part(len(self._lines) + blanks, *self._next_part))
+            self._next_part = None
         self._lines += [""] * blanks + [line]
         self._places += self._places[-1:] * blanks + [place]

@@ -4,21 +4,22 @@ The standard parser is used because it tells the line of every piece of text. It
 so no nesting is too deep for it, and it never fetches anything.
 """
 
-import logging
 import re
 from dataclasses import dataclass
 from html.parser import HTMLParser
 
 from budwood.documents.readers.charset import decode_page
 from budwood.documents.readers.content import Content
+from budwood.documents.readers.exponents import LOWERED, RAISED, shift_in, shifted_classes
 from budwood.documents.readers.layout import BLOCKS, CELLS, Layout
 from budwood.util.errors import InputError
 
-_log = logging.getLogger("budwood")
 _UNSEEN = {"script", "style", "template", "iframe", "noembed", "datalist", "rp", "desc", "metadata"}
+_UNSEEN |= {"annotation", "annotation-xml"}
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source"}
 _VOID |= {"param", "track", "wbr"}
 _HEADINGS = {f"h{level}" for level in range(1, 7)}
+_SHIFTS = {"sup": RAISED, "sub": LOWERED}
 _LISTS = {"ul", "ol", "menu", "dl"}
 # End tags that may be left out: a start tag ends these, unless one of those was opened since.
 _IMPLIED_ENDS = {
@@ -43,7 +44,8 @@ def read_html(data: bytes, name: str) -> Content:
     except ValueError:
         raise InputError(f"{name} is damaged HTML. Save it again from a browser.") from None
     if line := parser.unfinished():
-        _log.warning(f"{name} has markup on line {line} that never ends. The rest is not read.")
+        fault = f"{name} has markup on line {line} that never ends."
+        layout.lines.warn(f"{fault} The rest is not read.")
     return layout.content()
 
 
@@ -51,6 +53,7 @@ def read_html(data: bytes, name: str) -> Content:
 class _Element:
     tag: str
     hidden: bool
+    end_mark: str
 
 
 class _Parser(HTMLParser):
@@ -61,6 +64,7 @@ class _Parser(HTMLParser):
         self._layout = layout
         self._open: list[_Element] = []
         self._depths: dict[str, list[int]] = {}
+        self._shifted: dict[str, tuple[str, str]] = {}
 
     def unfinished(self) -> int | None:
         """The line of a comment, script or tag that swallowed the rest of the page."""
@@ -73,11 +77,13 @@ class _Parser(HTMLParser):
             self._end_implied({"p"}, {"table", "template", "button"})
         attributes = {key: value or "" for key, value in attrs}
         hidden = self._hidden() or self._hides(tag, attributes)
+        start_mark, end_mark = self._shift(tag, attributes) or ("", "")
         if not hidden:
             self._layout.start(tag, attributes)
+            self._layout.mark(start_mark)
         if tag not in _VOID:
             self._depths.setdefault(tag, []).append(len(self._open))
-            self._open.append(_Element(tag, hidden))
+            self._open.append(_Element(tag, hidden, end_mark))
 
     def handle_endtag(self, tag: str) -> None:
         # A stray end tag inside a cell does not end the table around it.
@@ -91,11 +97,19 @@ class _Parser(HTMLParser):
     def handle_data(self, data: str) -> None:
         if not self._hidden():
             self._layout.text(data, self.getpos()[0])
+        elif self._open[-1].tag == "style":
+            self._shifted |= shifted_classes(data)
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         """Browsers take `<![anything>` as a comment, where older Pythons raise."""
         end = self.rawdata.find(">", i)
         return end + 1 if end >= 0 else -1
+
+    def _shift(self, tag: str, attributes: dict[str, str]) -> tuple[str, str] | None:
+        if tag != "span":
+            return _SHIFTS.get(tag)
+        by_class = map(self._shifted.get, attributes.get("class", "").split())
+        return shift_in(attributes.get("style", "")) or next(filter(None, by_class), None)
 
     def _hides(self, tag: str, attributes: dict[str, str]) -> bool:
         if tag == "title":
@@ -126,4 +140,5 @@ class _Parser(HTMLParser):
             element = self._open.pop()
             self._depths[element.tag].pop()
             if not element.hidden:
+                self._layout.mark(element.end_mark)
                 self._layout.end(element.tag)

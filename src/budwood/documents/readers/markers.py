@@ -87,7 +87,7 @@ class Markers:
 
         def number(match: re.Match[str]) -> str:
             index = int(match[1]) - 1
-            return _spell(counts.get(index, levels[index].start), levels[index].kind)
+            return spell(counts.get(index, levels[index].start), levels[index].kind)
 
         label = re.sub("%([1-9])", number, levels[level].pattern).strip()
         return label and label + " "
@@ -108,7 +108,7 @@ def _style(style: Element) -> _Format:
     return found
 
 
-def _spell(number: int, kind: str) -> str:
+def spell(number: int, kind: str) -> str:
     text = "" if kind == "none" else str(number)
     if 0 < number < 1000 and kind.endswith("Letter"):
         text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)

@@ -1,48 +1,80 @@
-"""Telling what a file is, by its content first and its extension second."""
+"""Opening a file, and handing all but plain text to the reading process."""
 
+import contextlib
+import functools
+import importlib.util
 import io
+import logging
 import os
-import re
 import stat
-import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from budwood.documents.readers import limits
 from budwood.documents.readers.content import Content
-from budwood.util.errors import BudwoodError, InputError
+from budwood.documents.readers.kinds import BINARY_KINDS, HEAD, Kind, kind_of
+from budwood.util.errors import InputError
 from budwood.util.paths import as_path
 from budwood.util.sizes import format_size
-from budwood.util.text import MAX_TEXT_BYTES, decode
+from budwood.util.text import MAX_TEXT_BYTES, decode, read_text
 
-_HEAD = 1024
-_ZIP = b"PK\x03\x04"
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-_HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
-# Web applications export HTML as .doc and .xls, and a download may be a page in place of a PDF.
-_UNTELLING_SUFFIX = re.compile(r"|\.(?:pdf|docx?|xls|shtml|bak|bin|dat|download|tmp|\d+)")
-_HTML_START = re.compile(
-    r"\s*(?:<\?xml[^>]*>\s*)?(?:<!--(?>.*?-->)\s*)*<(?:!doctype\s+html|html)[\s>]", re.I | re.S
-)
-# PDFium must not run in two threads at once.
-_pdfium_lock = threading.Lock()
+EDITION = 2
+"""Raise it when a reader or the cutting of pages does better, so that files are read again."""
+
+_log = logging.getLogger("budwood")
 
 
 def read_document(path: Path, data: bytes | None = None) -> Content:
     """With `data`, the path is only its name."""
+    with _opened(path, data) as (file, kind):
+        data = _whole(file, str(path), kind)
+    if kind == "text":
+        content = Content(decode(data, str(path)), "line")
+    else:
+        from budwood.documents.readers.process import read_in_child
+
+        content = read_in_child(data, str(path), ocr=has_ocr())
+    if not content.text.strip():
+        raise InputError(f"{path} is empty: it holds no text. Check that it was saved whole.")
+    for warning in content.warnings:
+        _log.warning(warning)
+    return content
+
+
+def read_for_prompt(path: Path) -> str:
+    """A file of text goes to the model as it is, markup and all. It may be a pipe."""
+    if os.path.isfile(as_path(path)):  # noqa: PTH113 (unlike Path's, it never raises)
+        with _opened(path) as (_, kind):
+            if kind in BINARY_KINDS:
+                return read_document(path).text
+    return read_text(path)
+
+
+def load(path: Path, *, pictures: bool) -> bytes:
+    """A file's bytes. One of a kind that is not read is refused before it is loaded."""
+    with _opened(path) as (file, kind):
+        if kind == "picture" and not pictures:
+            needs = "" if has_ocr() else ", with the `ocr` extra installed"
+            raise InputError(f"{path} is a picture. To read it, name it by itself{needs}.")
+        return _whole(file, str(path), kind)
+
+
+@functools.cache
+def has_ocr() -> bool:
+    return importlib.util.find_spec("rapidocr") is not None
+
+
+@contextlib.contextmanager
+def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, Kind]]:
     try:
         with _open(path) if data is None else io.BytesIO(data) as file:
-            content = _read(file, str(path), path.suffix.lower())
+            yield file, kind_of(file.read(HEAD), str(path))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{path} does not exist. Check the path.") from None
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{path} cannot be read ({cause}). Check its permissions.") from None
-    except ImportError as error:
-        raise BudwoodError(f"{path} needs {error.name} to be read. Reinstall Budwood.") from None
-    if not content.text.strip():
-        raise InputError(f"{path} is empty: it holds no text. Check that it was saved whole.")
-    return content
 
 
 def _open(path: Path) -> BinaryIO:
@@ -55,46 +87,10 @@ def _open(path: Path) -> BinaryIO:
     return open(as_path(path), "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK))
 
 
-def _read(file: BinaryIO, name: str, suffix: str) -> Content:
-    head = file.read(_HEAD)
-    file.seek(0)
-    if head.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in head):
-        from budwood.documents.readers.pdf import read_pdf
-
-        with _pdfium_lock:
-            return read_pdf(_whole(file, name, limits.MAX_FILE_BYTES), name)
-    if head.startswith(_ZIP):
-        from budwood.documents.readers.word import read_word
-
-        return read_word(_whole(file, name, limits.MAX_FILE_BYTES), name)
-    if head.startswith(_OLD_OFFICE):
-        if "EncryptedPackage".encode("utf-16-le") in _whole(file, name, limits.MAX_FILE_BYTES):
-            raise InputError(f"{name} needs a password. Save a copy without one.")
-        raise InputError(f"{name} is an old Office file, such as .doc. Save it as .docx or PDF.")
-    if head.startswith(b"{\\rtf"):
-        raise InputError(f"{name} is in Rich Text Format. Save it as .docx or plain text.")
-
-    data = _whole(file, name, MAX_TEXT_BYTES)
-    if suffix in _HTML_SUFFIXES or (_UNTELLING_SUFFIX.fullmatch(suffix) and _is_html(head)):
-        from budwood.documents.readers.html import read_html
-
-        return read_html(data, name)
-    try:
-        return Content(decode(data, name), "line")
-    except InputError:
-        if suffix in (".pdf", ".docx"):
-            raise InputError(f"{name} is damaged. Get a new copy, or export it again.") from None
-        raise
-
-
-def _whole(file: BinaryIO, name: str, most: int) -> bytes:
+def _whole(file: BinaryIO, name: str, kind: Kind) -> bytes:
+    most = MAX_TEXT_BYTES if kind in ("text", "html", "csv") else limits.MAX_FILE_BYTES
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     if size > most or len(data := file.read(most + 1)) > most:
         raise InputError(f"{name} is over {format_size(most)}. Split it, or add its text alone.")
     return data
-
-
-def _is_html(head: bytes) -> bool:
-    # Without its zero bytes and its mark, the markup of UTF-16 is ASCII too.
-    return bool(_HTML_START.match(head.replace(b"\0", b"").decode("ascii", errors="ignore")))
