@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from budwood.generation.model import Model
 from budwood.generation.sampling import Sampler
 from budwood.server.serving import Server
 from budwood.server.settings import ServerSettings
@@ -21,8 +22,9 @@ def chat_model(tmp_path_factory):
 def serve(start, chat_model):
     """Starts a real server on a free port of loopback, in this process."""
 
-    def open_server(model=chat_model, parallel=None, **settings):
-        server = Server(start(model, parallel=parallel), ServerSettings(port=0, **settings))
+    def open_server(model=chat_model, parallel=None, embedder=None, **settings):
+        default = start(model, parallel=parallel, embedder=embedder)
+        server = Server(default, ServerSettings(port=0, **settings))
         ready = threading.Event()
         thread = threading.Thread(target=server.serve_until_stopped, args=[ready.set])
         thread.start()
@@ -72,3 +74,16 @@ def gate(monkeypatch):
     monkeypatch.setattr(Sampler, "_draw", held)
     yield gate
     gate.open.set()
+
+
+@pytest.fixture
+def prompts(monkeypatch):
+    """Those that reach the model, as the server made them of its requests."""
+    seen, generate = [], Model.generate
+
+    def watched(self, request, *rest):
+        seen.append(request.prompt)
+        return generate(self, request, *rest)
+
+    monkeypatch.setattr(Model, "generate", watched)
+    return seen

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import re
 import subprocess
 
@@ -83,3 +84,15 @@ def server_process(model, *flags, env=None):
                 yield process, clients
         finally:
             process.kill()
+
+
+def events(response):
+    """Those of a stream, in either framing."""
+    assert response.status_code == 200, response.text
+    lines = (line.removeprefix("data: ") for line in response.text.split("\n"))
+    return [json.loads(line) for line in lines if line.startswith("{")]
+
+
+def called(name, **arguments):
+    """As the chat model writes it."""
+    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"

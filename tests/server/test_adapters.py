@@ -50,11 +50,6 @@ def test_a_streamed_response_adds_up(api, says):
     assert [json.loads(item.arguments)["city"] for item in reply.output[2:]] == ["Oslo", "Lima"]
 
 
-def test_state_on_the_server_is_refused(api):
-    with pytest.raises(openai.BadRequestError, match="previous_response_id"):
-        api.openai.responses.create(input="Why?", previous_response_id="resp_1", **RESPONSES)
-
-
 def test_a_message_is_the_chat_requests_answer_whatever_its_billing_line(api):
     chat = api.chat(HISTORY, system=prose(1), tools=TOOLS)
     call = {"type": "tool_use", "id": "c1", "name": "weather", "input": {"days": 1}}

@@ -81,9 +81,10 @@ def test_two_streamed_calls(api, says):
     says(TWO_CALLS)
     choice, chunks = both_ways(api, tools=TOOLS)
     calls = [call for listed in deltas(chunks, "tool_calls") for call in listed]
-    assert [call.index for call in calls] == [0, 1]
-    assert len({call.id for call in calls}) == 2
-    assert [json.loads(call.function.arguments)["city"] for call in calls] == ["Oslo", "Lima"]
+    assert [call.index for call in calls if call.id] == [0, 1]
+    assert len({call.id for call in calls if call.id}) == 2
+    arguments = ["".join(c.function.arguments for c in calls if c.index == n) for n in (0, 1)]
+    assert [json.loads(text)["city"] for text in arguments] == ["Oslo", "Lima"]
     assert (choice.finish_reason, choice.message.content) == ("tool_calls", "Looking.")
     one, _ = both_ways(api, tools=TOOLS, parallel_tool_calls=False)
     assert len(one.message.tool_calls) == 1
@@ -210,7 +211,7 @@ def test_logprobs(api):
     [
         ({"n": 17}, "n: .* 16"),
         ({"audio": {"voice": "x", "format": "wav"}}, "audio"),
-        ({"temperature": 3}, "temperature"),
+        ({"temperature": -1}, "temperature"),
         ({"logit_bias": {"99999": 1}}, "token ids"),
         ({"tool_choice": "required"}, "not among the tools"),
         ({"messages": [user([{"type": "image_url", "image_url": {"url": "x"}}])]}, "text alone"),

@@ -137,3 +137,16 @@ def test_too_many_open_requests_are_told_to_wait(api, gate, monkeypatch):
         gate.open.set()
     assert (first.result().status_code, second.status_code) == (200, 429)
     until(lambda: api.http.get("/v1/models").status_code == 200)
+
+
+def test_every_route_is_guarded(serve):
+    api = serve(keys=("one",))
+    http = api.with_key("one").http
+    for path, methods in http.get("/openapi.json").json()["paths"].items():
+        for method in methods if path != "/health" else ():
+            assert api.http.request(method, path).status_code == 401
+            for headers in ({"Origin": "http://site.example"}, {"Sec-Fetch-Site": "cross-site"}):
+                assert http.request(method, path, headers=headers).status_code == 403
+        if "application/json" in methods.get("post", {}).get("requestBody", {}).get("content", ()):
+            assert "nests over" in http.post(path, content="[" * 70 + "]" * 70).text, path
+    assert http.get("/", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200

@@ -35,10 +35,6 @@ def test_tools_that_may_not_be_called_stay_in_the_prompt_and_are_not_called(api,
     assert "<tool_call>" not in reply.choices[0].message.content
 
 
-def test_tools_that_may_not_be_called_need_no_template_for_them(serve, tiny):
-    assert serve(tiny).chat(tools=TOOLS, tool_choice="none").usage.prompt_tokens < 30
-
-
 @on_a_cpu
 def test_a_system_prompt_is_grafted_up_to_its_clock(api):
     rules = "".join(f"Rule {n}: water daily.\n" for n in range(12))

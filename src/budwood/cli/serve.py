@@ -49,7 +49,7 @@ def serve(
     ] = None,
     model: ClusterFlags,
 ) -> None:
-    """Answer OpenAI's and Anthropic's APIs, and show a web page."""
+    """Answer OpenAI's, Anthropic's and ollama's APIs, and show a web page."""
     chosen = ServerSettings(
         host,
         port,

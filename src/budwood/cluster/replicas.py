@@ -29,7 +29,7 @@ from budwood.server.service import Service
 from budwood.server.settings import MAX_IN_FLIGHT, ServerSettings
 
 _LOOK_EVERY_S = 0.1
-Refused = tuple[int, str, str | None, dict[str, str] | None]
+Refused = tuple[str, dict[str, Any]]
 
 
 class _Replica:
@@ -66,7 +66,7 @@ class _Replica:
                     emit(answer(self._service, ask, session, emit))
             except BaseException as error:
                 refusal = as_refusal(error)
-                emit((refusal.status, str(refusal), refusal.code, refusal.headers))
+                emit((str(refusal), vars(refusal)))
 
         threading.Thread(target=work, daemon=True).start()
         try:
@@ -118,7 +118,7 @@ class Replicas:
         try:
             for item in stream:
                 if isinstance(item, tuple):
-                    raise RefusalError(*item[:3], headers=item[3])
+                    raise RefusalError(message=item[0], **item[1])
                 if not isinstance(item, Started):
                     yield item
         finally:

@@ -54,7 +54,7 @@ def _prefixes(scope: str, prompt: Prompt) -> Iterator[bytes]:
         list[object](prompt.messages),
     )
     if prompt.raw:
-        text = prompt.messages[0].content
+        text = prompt.token_ids or prompt.messages[0].content
         parts = [text[at : at + _RAW_STEP] for at in range(0, len(text), _RAW_STEP)]
     for part in parts:
         digest.update(repr(part).encode())

@@ -13,15 +13,21 @@ from starlette.responses import Response
 
 import budwood
 from budwood.server.answering import Answerer, Ask, count_tokens
-from budwood.server.apis import anthropic, chat, completions, responses
-from budwood.server.guard import Guard, speaks_anthropic
+from budwood.server.apis import chat, completions
+from budwood.server.apis.anthropic.body import MessagesBody
+from budwood.server.apis.anthropic.encoder import CountEncoder, MessagesEncoder
+from budwood.server.apis.ollama.routes import ollama_routes
+from budwood.server.apis.responses.routes import responses_routes
+from budwood.server.embedding import embedding_routes
+from budwood.server.guard import Guard
 from budwood.server.knowing import DOCS, LIBRARY, is_for_knowledge
 from budwood.server.knowledge import knowledge_routes
-from budwood.server.refusals import RefusalError, as_refusal
+from budwood.server.refusals import RefusalError, as_refusal, dialect_of
 from budwood.server.relay import Encoder, Relay
 from budwood.server.service import Service
 from budwood.server.settings import ServerSettings
 from budwood.server.tenants import Tenants
+from budwood.server.tokenizing import tokenizing_routes
 
 _PAGE = Path(__file__).with_name("page")
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
@@ -36,7 +42,10 @@ def create_app(
     _add_answering(app, service, answer)
     _add_models(app, service)
     _add_upkeep(app, service)
-    app.include_router(knowledge_routes(service))
+    app.include_router(responses_routes(service, answer))
+    app.include_router(ollama_routes(service, answer, settings.keep_alive_s))
+    for routes in (embedding_routes, tokenizing_routes, knowledge_routes):
+        app.include_router(routes(service))
     for kind in (budwood.BudwoodError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _refuse)
     app.add_middleware(Guard, settings, tenants)
@@ -48,7 +57,7 @@ def create_app(
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    return as_refusal(error).response(anthropic=speaks_anthropic(request.scope))
+    return as_refusal(error).response(dialect_of(request.scope))
 
 
 def _add_answering(app: FastAPI, service: Service, answer: Answerer) -> None:
@@ -65,23 +74,15 @@ def _add_answering(app: FastAPI, service: Service, answer: Answerer) -> None:
         """OpenAI's Completions: text with no chat template."""
         return relay(body.ask(), completions.CompletionEncoder(body), body.stream)
 
-    @app.post("/v1/responses")
-    async def create_response(body: responses.ResponsesBody) -> Response:
-        """OpenAI's Responses, with no state on the server."""
-        return relay(body.ask(), responses.ResponsesEncoder(body), body.stream)
-
     @app.post("/v1/messages")
-    async def create_message(body: anthropic.MessagesBody) -> Response:
+    async def create_message(body: MessagesBody) -> Response:
         """Anthropic's Messages."""
-        encoder = (
-            anthropic.WarmingEncoder() if body.max_tokens == 0 else anthropic.MessagesEncoder()
-        )
-        return relay(body.ask(), encoder, body.stream)
+        return relay(body.ask(), MessagesEncoder(), body.stream)
 
     @app.post("/v1/messages/count_tokens")
-    async def count_message_tokens(body: anthropic.MessagesBody) -> Response:
+    async def count_message_tokens(body: MessagesBody) -> Response:
         work = partial(count_tokens, service, body.ask())
-        return Relay(service, work, anthropic.CountEncoder(), stream=False)
+        return Relay(service, work, CountEncoder(), stream=False)
 
 
 def _add_models(app: FastAPI, service: Service) -> None:

@@ -3,12 +3,12 @@
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from budwood.prompt.messages import MAX_NESTING, nesting
-from budwood.server.refusals import RefusalError, busy
+from budwood.server.refusals import OLLAMA_PATHS, RefusalError, busy, dialect_of
 from budwood.server.settings import (
     MAX_IN_FLIGHT,
     MAX_JSON_BYTES,
@@ -20,15 +20,13 @@ from budwood.server.tenants import Tenants
 from budwood.util.sizes import format_size
 
 _OPEN = ("/", "/health", "/openapi.json")
+_OTHER_SITE = "Other sites' pages may not use this. See --allow-origin."
+_JSON = (*OLLAMA_PATHS, "/tokenize", "/detokenize")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-
-
-def speaks_anthropic(scope: Scope) -> bool:
-    return scope["path"].startswith("/v1/messages") or "anthropic-version" in Headers(scope=scope)
 
 
 class Guard:
@@ -59,7 +57,7 @@ class Guard:
             self._admit(request)
             unread = [{"type": "http.request", "body": await _checked_body(request)}]
         except RefusalError as refusal:
-            response = refusal.response(anthropic=speaks_anthropic(scope))
+            response = refusal.response(dialect_of(scope))
             await response(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
@@ -79,12 +77,15 @@ class Guard:
         if is_loopback(settings.host) and not (is_loopback(name) or name in settings.allowed_hosts):
             raise RefusalError(403, "This server has another name. See --allow-host.")
         if origin is not None and origin_host != host and origin not in settings.allowed_origins:
-            raise RefusalError(403, "Other sites' pages may not use this. See --allow-origin.")
+            raise RefusalError(403, _OTHER_SITE)
         path = request.scope["path"]
         if path in _OPEN or path.startswith("/page/"):
             if request.method not in ("GET", "HEAD"):
                 raise RefusalError(405, "Only GET is answered here.", headers={"Allow": "GET"})
             return
+        # A page's link or picture names no origin, and yet could have a model loaded.
+        if origin is None and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            raise RefusalError(403, _OTHER_SITE)
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         keys = (headers.get("x-api-key", ""), bearer.strip() * (scheme.lower() == "bearer"))
         tenant = next((t for t in map(self._tenants.find, keys) if t is not None), None)
@@ -101,7 +102,7 @@ class Guard:
 async def _checked_body(request: Request) -> bytes:
     if request.method not in ("POST", "PUT"):
         return b""
-    is_json = request.scope["path"].startswith("/v1/")
+    is_json = (path := request.scope["path"]).startswith("/v1/") or path in _JSON
     most, body = MAX_JSON_BYTES if is_json else MAX_UPLOAD_BYTES, bytearray()
     too_large = RefusalError(413, f"The body is over {format_size(most)}. Send less.")
     if (length := request.headers.get("content-length", "")).isdecimal() and int(length) > most:

@@ -1,18 +1,18 @@
-"""Carrying an answer from its thread to the client, whole or as server-sent events."""
+"""Carrying an answer from its thread to the client, whole or as a stream."""
 
 import asyncio
 import json
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any
 
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from budwood.generation.session import Session
 from budwood.server.answering import Added, Event, Reply, Started
-from budwood.server.guard import speaks_anthropic
-from budwood.server.refusals import RefusalError, as_refusal
+from budwood.server.refusals import RefusalError, as_refusal, dialect_of
 from budwood.server.service import Service
 
 # Reading a long prompt can outlast a client's patience with a silent connection.
@@ -22,18 +22,33 @@ Json = dict[str, Any]
 Work = Callable[[Session, Callable[[Event], None]], Reply]
 
 
-class Encoder(Protocol):
-    """How one API writes one reply. The last four give server-sent events."""
+class Encoder(ABC):
+    """How one API writes one reply: whole, or as the events of a stream."""
 
+    media_type = b"text/event-stream"
+
+    @abstractmethod
     def whole(self, reply: Reply) -> Json: ...
 
+    @abstractmethod
     def start(self, model: str) -> Iterator[str]: ...
 
+    @abstractmethod
     def add(self, part: Added) -> Iterator[str]: ...
 
+    @abstractmethod
+    def ping(self) -> Iterator[str]:
+        """An event that adds nothing. Agents do not count a comment as a sign of life."""
+
+    @abstractmethod
     def end(self, reply: Reply) -> Iterator[str]: ...
 
+    @abstractmethod
     def fail(self, refusal: RefusalError) -> Iterator[str]: ...
+
+    def streams(self, refusal: RefusalError) -> bool:
+        """Whether this comes as an event even where it could still be a status."""
+        return False
 
 
 def event(data: Json, *, named: bool = False) -> str:
@@ -86,10 +101,10 @@ class Relay(Response):
                 await JSONResponse(self._encoder.whole(last))(scope, receive, send)
             elif isinstance(last, Reply):
                 await self._send(self._encoder.end(last), send, more=False)
-            elif last and self._begun:
+            elif last and (self._begun or (self._stream and self._encoder.streams(last))):
                 await self._send(self._encoder.fail(last), send, more=False)
             elif last:
-                await last.response(anthropic=speaks_anthropic(scope))(scope, receive, send)
+                await last.response(dialect_of(scope))(scope, receive, send)
         finally:
             watching.cancel()
             cancel.set()
@@ -102,7 +117,7 @@ class Relay(Response):
                 async with asyncio.timeout(PING_EVERY_S if self._stream else None):
                     item = await events.get()
             except TimeoutError:
-                await self._send(iter([": working\n\n"]), send)
+                await self._send(self._encoder.ping(), send)
                 continue
             if item is None or isinstance(item, Reply | RefusalError):
                 return item
@@ -116,7 +131,7 @@ class Relay(Response):
         start = ""
         if not self._begun:
             self._begun, start = True, "".join(self._encoder.start(self._model))
-            headers = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
+            headers = [(b"content-type", self._encoder.media_type), (b"x-accel-buffering", b"no")]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
         body = (start + "".join(texts)).encode()
         await send({"type": "http.response.body", "body": body, "more_body": more})

@@ -69,7 +69,7 @@ class Service:
         with self._changed:
             ended = self._changed.wait_for(lambda: not self._open, patience_s)
         if ended:
-            self.models.unload()
+            self.models.close()
             self.store.close()
 
     def _unload(self, keep_alive_s: float) -> None:

@@ -1,17 +1,19 @@
 """OpenAI's Chat Completions."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
-from budwood import InputError, Message
+from budwood import InputError
 from budwood.generation.request import Logprob
-from budwood.prompt.messages import ToolCall
+from budwood.prompt.messages import Prompt, Tool
 from budwood.prompt.parts import Text, Thinking
 from budwood.server.answering import Added, Ask, ChoiceEnded, Reply
-from budwood.server.apis import common, openai
-from budwood.server.apis.common import Count, Piece, TextPiece, ToolName
+from budwood.server.apis import common, history, openai
+from budwood.server.apis.common import Piece, ToolName, TopCount
+from budwood.server.apis.history import TextPiece, Turn
+from budwood.server.calls import CallArguments, CallBegun, CallEnded
 from budwood.server.relay import Json
 from budwood.server.settings import MAX_MESSAGES
 
@@ -23,14 +25,25 @@ class Function(Piece):
     strict: bool = False
 
 
-class FunctionTool(Piece):
-    type: Literal["function"]
-    function: Function
+class ChatTool(Piece):
+    """Without a function it is one that its maker's servers run, such as a search."""
+
+    type: str = "function"
+    function: Function | None = None
+
+
+class AllowedTools(Piece):
+    mode: Literal["auto", "required"] = "auto"
+    tools: list[ChatTool] = []
+
+
+class ToolChoice(ChatTool):
+    allowed_tools: AllowedTools | None = None
 
 
 class CalledFunction(Piece):
     name: str
-    arguments: str = ""
+    arguments: str | dict[str, Any] = ""
 
 
 class Call(Piece):
@@ -39,80 +52,112 @@ class Call(Piece):
 
 
 class ChatMessage(Piece):
+    """ollama's too."""
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPiece] = ""
+    images: list[Any] = []
+    thinking: Any = Field(
+        "", validation_alias=AliasChoices("reasoning_content", "reasoning", "thinking")
+    )
     tool_calls: list[Call] = []
     tool_call_id: str = ""
+    tool_name: str = Field("", validation_alias=AliasChoices("tool_name", "name"))
+
+    def turn(self) -> Turn:
+        content = [TextPiece(text=self.content)] if isinstance(self.content, str) else self.content
+        content = [TextPiece(type="image")] * len(self.images) + content
+        if self.role != "assistant":
+            return history.turn(self.role, content, call_id=self.tool_call_id, tool=self.tool_name)
+        return history.turn(
+            self.role,
+            [piece for piece in content if piece.type not in ("thinking", "reasoning")],
+            thinking=self.thinking if isinstance(self.thinking, str) else "",
+            calls=tuple(
+                (c.id, history.call(c.function.name, c.function.arguments)) for c in self.tool_calls
+            ),
+        )
 
 
-class NamedSchema(Piece):
-    schema_: dict[str, Any] = Field(default=common.ANY_OBJECT, alias="schema")
-    strict: bool = False
+class Reasoning(Piece):
+    """OpenRouter's and ollama's."""
+
+    effort: str = ""
+    enabled: bool | None = None
 
 
-class ResponseFormat(Piece):
-    type: Literal["text", "json_object", "json_schema"] = "text"
-    json_schema: NamedSchema | None = None
+class ThinkingSwitch(Piece):
+    """DeepSeek's and Anthropic's."""
 
-    def wanted(self) -> dict[str, Any] | None:
-        if self.type != "json_schema":
-            return common.ANY_OBJECT if self.type == "json_object" else None
-        if self.json_schema is None:
-            raise InputError("response_format has no json_schema. Add one.")
-        return self.json_schema.schema_
+    type: str = "disabled"
 
 
 class ChatBody(openai.ChoicesBody):
-    harmless = openai.HARMLESS
-    neutral: ClassVar = {"modalities": ["text"], "repetition_penalty": 1, "functions": []}
-
     messages: Annotated[list[ChatMessage], Field(min_length=1, max_length=MAX_MESSAGES)]
-    max_completion_tokens: Count | None = None
-    tools: list[FunctionTool] = []
-    tool_choice: Literal["auto", "none", "required"] | FunctionTool = "auto"
+    tools: list[ChatTool] = []
+    tool_choice: Literal["auto", "none", "required", "any"] | ToolChoice = "auto"
     parallel_tool_calls: bool = True
-    response_format: ResponseFormat = ResponseFormat()
-    reasoning_effort: str = "none"
+    reasoning_effort: str = ""
+    reasoning: Reasoning | bool = Reasoning()
+    thinking: ThinkingSwitch | bool | str | None = Field(
+        None, validation_alias=AliasChoices("thinking", "think", "enable_thinking")
+    )
     logprobs: bool = False
-    top_logprobs: openai.TopCount = 0
+    top_logprobs: TopCount = 0
 
     def ask(self) -> Ask:
-        if self.top_logprobs and not self.logprobs:
-            raise InputError("top_logprobs needs logprobs to be true.")
-        functions, choice = (tool.function for tool in self.tools), self.tool_choice
-        prompt = common.conversation(
-            self._messages(),
-            [common.tool(f.name, f.description, f.parameters, f.strict) for f in functions],
-            *((choice,) if isinstance(choice, str) else ("required", choice.function.name)),
-            think=openai.thinks(self.reasoning_effort),
-        )
-        return self._ask(
-            prompt,
-            self.max_completion_tokens or self.max_tokens,
-            logprobs=self.top_logprobs if self.logprobs else None,
+        turns = [message.turn() for message in self.messages]
+        return self._choices(
+            self._thinking(self._prompt(turns), *self._effort()),
+            self.max_tokens,
+            logprobs=self.top_logprobs if self.logprobs or self.top_logprobs else None,
             one_call=not self.parallel_tool_calls,
-            schema=common.schema_text(self.response_format.wanted()),
-            strict=bool((named := self.response_format.json_schema) and named.strict),
-            **self._sampling(),
+            ignored=history.unread(turns) + left_out(self.tools),
         )
 
-    def _messages(self) -> Iterator[Message]:
-        names: dict[str, str] = {}
-        for message in self.messages:
-            made = message.tool_calls if message.role == "assistant" else []
-            names |= {call.id: call.function.name for call in made}
-            yield Message(
-                "system" if message.role == "developer" else message.role,
-                common.text_of(message.content, ""),
-                tool_calls=tuple(common.call(c.function.name, c.function.arguments) for c in made),
-                tool=names.get(message.tool_call_id, ""),
-            )
+    def _prompt(self, turns: list[Turn]) -> Prompt:
+        tools, choice = functions(self.tools), self.tool_choice
+        if isinstance(choice, str):
+            return history.conversation(turns, tools, "required" if choice == "any" else choice)
+        if choice.function:
+            return history.conversation(turns, tools, "required", choice.function.name)
+        if not choice.allowed_tools:
+            raise InputError("tool_choice names no function. Name one of the tools.")
+        allowed = {tool.name for tool in functions(choice.allowed_tools.tools)}
+        tools = [tool for tool in tools if tool.name in allowed]
+        return history.conversation(turns, tools, choice.allowed_tools.mode)
+
+    def _effort(self) -> tuple[bool | None, str]:
+        asked = self.reasoning
+        asked = Reasoning(enabled=asked) if isinstance(asked, bool) else asked
+        effort = self.reasoning_effort or asked.effort
+        match self.thinking:
+            case None:
+                return asked.enabled, effort
+            case bool(think):
+                return think, effort
+            case str(level):
+                return None, effort or level
+            case switch:
+                return switch.type != "disabled", effort
+
+
+def functions(tools: Sequence[ChatTool]) -> list[Tool]:
+    for tool in tools:
+        if tool.type in ("function", "custom") and not tool.function:
+            raise InputError("A tool has no function. Here each is one, with a name and a schema.")
+    given = (tool.function for tool in tools if tool.function)
+    return [common.tool(f.name, f.description, f.parameters, f.strict) for f in given]
+
+
+def left_out(tools: Sequence[ChatTool]) -> list[str]:
+    return [f"tools.{tool.type}" for tool in tools if not tool.function]
 
 
 class ChatEncoder(openai.ChoicesEncoder):
     def __init__(self, body: ChatBody) -> None:
         super().__init__(body, "chatcmpl-", "chat.completion.chunk")
-        self._wants_logprobs = body.logprobs
+        self._wants_logprobs = body.logprobs or body.top_logprobs
         self._unsent: list[Logprob] = []
         self._calls = 0
 
@@ -131,13 +176,19 @@ class ChatEncoder(openai.ChoicesEncoder):
                 yield self._chunk(self._delta(content=text))
             case Thinking(text):
                 yield self._chunk(self._delta(reasoning_content=text))
-            case ToolCall():
-                yield self._chunk(self._delta(tool_calls=[{"index": self._calls} | _call(part)]))
+            case CallBegun(name):
+                yield self._call_chunk(_call(name, ""))
+            case CallArguments(text):
+                yield self._call_chunk({"function": {"arguments": text}})
+            case CallEnded():
                 self._calls += 1
             case ChoiceEnded(reply):
                 yield self._end_of_choice(self._delta() | _finish(reply), reply)
                 self._calls = 0
                 yield from self.start(reply.model)
+
+    def ping(self) -> Iterator[str]:
+        yield self._chunk({"delta": {}})
 
     def end(self, reply: Reply) -> Iterator[str]:
         return self._last_chunks(self._delta() | _finish(reply), reply)
@@ -147,9 +198,12 @@ class ChatEncoder(openai.ChoicesEncoder):
         message: Json = {"role": "assistant", "content": answer.content, "refusal": None}
         if answer.thinking:
             message["reasoning_content"] = answer.thinking
-        if calls := list(map(_call, answer.tool_calls)):
+        if calls := [_call(call.name, call.arguments) for call in answer.tool_calls]:
             message |= {"content": answer.content or None, "tool_calls": calls}
         return {"message": message, "logprobs": self._logprobs(answer.logprobs)} | _finish(reply)
+
+    def _call_chunk(self, call: Json) -> str:
+        return self._chunk(self._delta(tool_calls=[{"index": self._calls} | call]))
 
     def _delta(self, **delta: Any) -> Json:
         unsent, self._unsent = self._unsent, []
@@ -160,8 +214,9 @@ class ChatEncoder(openai.ChoicesEncoder):
         return {"content": content, "refusal": None} if self._wants_logprobs else None
 
 
-def _call(call: ToolCall) -> Json:
-    return {"id": common.new_id("call_"), "type": "function", "function": vars(call)}
+def _call(name: str, arguments: str) -> Json:
+    function = {"name": name, "arguments": arguments}
+    return {"id": common.new_id("call_"), "type": "function", "function": function}
 
 
 def _finish(reply: Reply) -> Json:

@@ -1,29 +1,27 @@
 """What the APIs' requests share."""
 
 import json
-import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from budwood import InputError, Message
+from budwood import InputError
 from budwood.generation.request import Request, Sampling
-from budwood.prompt.messages import Prompt, Tool, ToolCall, with_tools
+from budwood.prompt.messages import Prompt, Tool
 from budwood.server.answering import Ask
+from budwood.server.refusals import RefusalError
 from budwood.server.settings import MAX_SCHEMA_BYTES
 from budwood.util.sizes import format_size
 
 DEFAULT_REPLY_TOKENS = 8192
 ANY_OBJECT = {"type": "object"}
+_MOST_NAMED = 64
 
-Count = Annotated[int, Field(ge=1)]
-ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,128}$")]
-
-# It differs in each request, at the very start, so nothing after it would ever be grafted.
-_BILLING_LINE = re.compile(r"(?im)^x-anthropic-billing-header:.*\n*")
+ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]{1,256}$")]
+TopCount = Annotated[int, Field(ge=0, le=20)]
 
 
 class Piece(BaseModel):
@@ -35,95 +33,103 @@ class Piece(BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-class TextPiece(Piece):
-    type: str
-    text: str = ""
-    refusal: str = ""
-
-
 class Ours(Piece):
     model_config = ConfigDict(extra="forbid")
     fresh: bool = False
     explain: bool = False
 
 
-class Body(Piece):
-    """A field that is not known is refused, unless it is harmless or asks for nothing."""
+class Dials(Piece):
+    """How tokens are chosen, under the names that the common servers share."""
 
-    model_config = ConfigDict(extra="forbid")
-    harmless: ClassVar[tuple[str, ...]] = ()
-    neutral: ClassVar[dict[str, object]] = {}
+    model_config = ConfigDict(extra="allow")
+    temperature: Annotated[float, Field(ge=0)] = 0.0
+    top_p: Annotated[float, Field(ge=0, le=1)] = 1.0
+    top_k: int = 0
+    min_p: Annotated[float, Field(ge=0, le=1)] = 0.0
+    seed: Annotated[int, Field(ge=-(2**64), le=2**64)] | None = None
+    presence_penalty: Annotated[float, Field(ge=-100, le=100)] = 0.0
+    frequency_penalty: Annotated[float, Field(ge=-100, le=100)] = 0.0
+    repeat_penalty: Annotated[float, Field(ge=0, le=100)] = Field(
+        default=1.0, validation_alias=AliasChoices("repeat_penalty", "repetition_penalty")
+    )
+    stop: str | list[str] = Field(
+        default=[], validation_alias=AliasChoices("stop", "stop_sequences")
+    )
+
+    def sampling(self, max_tokens: int, **more: Any) -> Sampling:
+        return Sampling(
+            max_tokens,
+            self.temperature,
+            self.top_p,
+            self.seed,
+            stop=tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop)),
+            top_k=max(self.top_k, 0),
+            min_p=self.min_p,
+            presence_penalty=self.presence_penalty,
+            frequency_penalty=self.frequency_penalty,
+            repeat_penalty=self.repeat_penalty or 1.0,
+            **more,
+        )
+
+
+class Body(Dials):
+    """A field that is not known is ignored, and the reply names it."""
+
+    unserved: ClassVar[tuple[str, ...]] = ()
+    """Without these the reply would not be what the client takes it for, so they are refused."""
 
     model: str = ""
     stream: bool = False
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
-    top_p: Annotated[float, Field(ge=0, le=1)] = 1.0
-    top_k: Annotated[int, Field(ge=-1)] = 0
-    min_p: Annotated[float, Field(ge=0, le=1)] = 0.0
-    seed: Annotated[int, Field(ge=-(2**64), le=2**64)] | None = None
+    chat_template_kwargs: dict[str, Any] = {}
+    cache_salt: str = ""
+    """vLLM's way to keep users of one key from timing each other's prompts."""
     budwood: Ours = Ours()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_the_harmless(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        kept = (name for name in data if name not in cls.harmless)
-        return {name: data[name] for name in kept if cls.neutral.get(name) != data[name]}
 
     def _ask(
         self,
         prompt: Prompt,
         max_tokens: int | None,
         *,
+        dials: Dials | None = None,
         logprobs: int | None = None,
         one_call: bool = False,
-        choices: int = 1,
+        ignored: Iterable[str] = (),
         **more: Any,
     ) -> Ask:
-        sampling = Sampling(
-            max_tokens or DEFAULT_REPLY_TOKENS,
-            self.temperature,
-            self.top_p,
-            self.seed,
-            top_k=max(self.top_k, 0),
-            min_p=self.min_p,
-            **more,
-        )
-        ours = self.budwood
+        """A `max_tokens` below 0 is how local servers are told to set no limit."""
+        unknown = self.model_extra or {}
+        for name in self.unserved:
+            if unknown.get(name):
+                message = f"{name}: this server cannot honour it. Leave it out."
+                raise RefusalError(400, message, "unsupported_parameter", param=name)
+        most = DEFAULT_REPLY_TOKENS if max_tokens is None or max_tokens < 0 else max_tokens
         request = Request(
             prompt,
-            sampling,
-            ours.fresh,
+            (dials or self).sampling(max(most, 1), **more),
+            self.budwood.fresh or bool(self.cache_salt),
             logprobs,
             one_call,
             stop_after_thinking=True,
-            explain=ours.explain,
+            explain=self.budwood.explain,
         )
-        return Ask(self.model, request, choices)
+        names = sorted({name[:80] for name in (*unknown, *ignored)})[:_MOST_NAMED]
+        return Ask(self.model, request, silent=most == 0, ignored=tuple(names))
+
+    def _thinking(self, prompt: Prompt, think: bool | None, effort: str = "") -> Prompt:
+        """An effort turns thinking on. The template's own variables have the last word."""
+        variables = dict(self.chat_template_kwargs)
+        effort = str(variables.pop("reasoning_effort", None) or effort)
+        for name in ("thinking", "enable_thinking"):
+            if isinstance(variables.get(name), bool):
+                think = variables.pop(name)
+        has_effort = effort not in ("", "none", "minimal")
+        think = has_effort if think is None else think
+        prompt = replace(prompt, think=think, effort=effort if think and has_effort else "")
+        return replace(prompt, variables=schema_text(variables)) if variables else prompt
 
 
-def text_of(content: str | Sequence[TextPiece], between: str = "\n") -> str:
-    if isinstance(content, str):
-        return content
-    for piece in content:
-        if piece.type not in ("text", "input_text", "output_text", "refusal"):
-            raise InputError(f"Content of type {piece.type!r:.60} cannot be read. Send text alone.")
-    return between.join(piece.text or piece.refusal for piece in content)
-
-
-def result_text(content: str | Sequence[TextPiece]) -> str:
-    """Refusing what a tool gave would end a conversation, as each turn sends it again."""
-    if isinstance(content, str):
-        return content
-    return "\n".join(
-        p.text if p.type.endswith("text") else "[not shown: not text]" for p in content
-    )
-
-
-def schema_text(schema: dict[str, Any] | None) -> str | None:
-    if schema is None:
-        return None
+def schema_text(schema: dict[str, Any]) -> str:
     try:
         text = json.dumps(schema, ensure_ascii=False, allow_nan=False)
     except ValueError:
@@ -133,57 +139,15 @@ def schema_text(schema: dict[str, Any] | None) -> str | None:
     return text
 
 
+def held_to(schema: dict[str, Any] | None, *, strict: bool) -> dict[str, Any]:
+    """As fields of `Sampling`."""
+    return {"schema": None if schema is None else schema_text(schema), "strict": strict}
+
+
 def tool(name: str, description: str, parameters: dict[str, Any] | None, strict: bool) -> Tool:
-    return Tool(name, description, schema_text(parameters or None) or Tool.parameters, strict)
-
-
-def call(name: str, arguments: str) -> ToolCall:
-    try:
-        return ToolCall(name, arguments.strip() or "{}")
-    except InputError:
-        # Another model's broken call may stand in a history.
-        return ToolCall(name, json.dumps({"malformed": arguments}))
-
-
-def conversation(
-    messages: Iterable[Message],
-    tools: Sequence[Tool],
-    choice: str,
-    forced: str | None = None,
-    *,
-    think: bool,
-) -> Prompt:
-    """`choice` is auto, none or required."""
-    turns = _tidied(messages)
-    if not turns:
-        raise InputError("There is no message. Send one.")
-    start = ""
-    if len(turns) > 1 and turns[-1].role == "assistant" and not turns[-1].tool_calls:
-        start = turns.pop().content
-    return with_tools(Prompt(tuple(turns), think=think, reply_start=start), tools, choice, forced)
-
-
-def _tidied(messages: Iterable[Message]) -> list[Message]:
-    """Many templates drop a system message that is not the first, without a word."""
-    runs: list[list[Message]] = []
-    for message in messages:
-        if message.role == "system":
-            if not (content := _BILLING_LINE.sub("", message.content)).strip():
-                continue
-            is_late = bool(runs) and runs[-1][0].role != "system"
-            message = Message("user" if is_late else "system", content)
-        if runs and runs[-1][0].role == message.role and message.role in ("system", "assistant"):
-            runs[-1].append(message)
-        else:
-            runs.append([message])
-    return [
-        replace(
-            run[0],
-            content="\n\n".join(one.content for one in run if one.content),
-            tool_calls=tuple(call for one in run for call in one.tool_calls),
-        )
-        for run in runs
-    ]
+    return Tool(
+        name, description, schema_text(parameters) if parameters else Tool.parameters, strict
+    )
 
 
 def new_id(prefix: str) -> str:

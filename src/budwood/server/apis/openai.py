@@ -2,36 +2,22 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field, StrictBool
 
+from budwood import InputError
 from budwood.generation.request import Logprob
-from budwood.server.answering import Reply
-from budwood.server.apis.common import Body, Count, Piece, new_id
+from budwood.prompt.messages import Prompt
+from budwood.server.answering import Ask, Reply
+from budwood.server.apis import common
+from budwood.server.apis.common import Body, Piece
 from budwood.server.refusals import RefusalError
-from budwood.server.relay import Json, event
+from budwood.server.relay import Encoder, Json, event
 from budwood.server.settings import MAX_CHOICES
 
-# Labels, and hints about billing, storage, caching and style.
-HARMLESS = (
-    "metadata",
-    "prediction",
-    "prompt_cache_key",
-    "prompt_cache_options",
-    "prompt_cache_retention",
-    "safety_identifier",
-    "service_tier",
-    "store",
-    "user",
-    "verbosity",
-)
-Penalty = Annotated[float, Field(ge=-2, le=2)]
-TopCount = Annotated[int, Field(ge=0, le=20)]
-
-
-def thinks(effort: str) -> bool:
-    return effort not in ("none", "minimal")
+Bias = Annotated[float, Field(ge=-100, le=100)]
 
 
 def logprob_json(one: Logprob) -> Json:
@@ -46,37 +32,83 @@ class StreamOptions(Piece):
     include_usage: bool = False
 
 
+class NamedSchema(Piece):
+    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
+    strict: bool = False
+
+
+class ResponseFormat(NamedSchema):
+    """llama-server and Responses have the schema here, and chat has it one level down."""
+
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    json_schema: NamedSchema | None = None
+
+    def held_to(self) -> dict[str, Any]:
+        named = self.json_schema or self
+        if self.type == "json_schema" and named is self and self.schema_ is None:
+            raise InputError("The format json_schema has no schema. Add one.")
+        schema = None if self.type == "text" else named.schema_ or common.ANY_OBJECT
+        return common.held_to(schema, strict=named.strict)
+
+
+class StructuredOutputs(Piece):
+    """vLLM's."""
+
+    model_config = {"extra": "allow"}
+    json_: dict[str, Any] | None = Field(default=None, alias="json")
+    json_object: bool = False
+
+
 class ChoicesBody(Body):
     """The fields of both chat and text completions."""
 
+    unserved = (
+        *("audio", "functions", "moderation"),  # OpenAI's
+        *("grammar", "lora"),  # llama-server's
+        *("chat_template", "documents", "prompt_embeds", "use_beam_search"),  # vLLM's
+        *("guided_choice", "guided_grammar", "guided_regex", "allowed_token_ids", "bad_words"),
+    )
+
     n: Annotated[int, Field(ge=1, le=MAX_CHOICES)] = 1
-    max_tokens: Count | None = None
-    stop: str | list[str] = []
-    presence_penalty: Penalty = 0.0
-    frequency_penalty: Penalty = 0.0
-    logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] = {}
+    max_tokens: int | None = Field(
+        None, validation_alias=AliasChoices("max_completion_tokens", "max_tokens", "n_predict")
+    )
+    logit_bias: dict[int, Bias] | list[tuple[int, StrictBool | Bias]] = {}
+    response_format: ResponseFormat = ResponseFormat()
+    json_schema: dict[str, Any] | None = Field(
+        None, validation_alias=AliasChoices("json_schema", "guided_json")
+    )
+    structured_outputs: StructuredOutputs = StructuredOutputs()
     stream_options: StreamOptions = StreamOptions()
 
-    def _sampling(self) -> dict[str, Any]:
-        return {
-            "choices": self.n,
-            "stop": tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop)),
-            "presence_penalty": self.presence_penalty,
-            "frequency_penalty": self.frequency_penalty,
-            "logit_bias": tuple(self.logit_bias.items()),
-        }
+    def _choices(self, prompt: Prompt, max_tokens: int | None, **more: Any) -> Ask:
+        biases = dict(self.logit_bias).items()
+        bias = tuple((token, -100.0 if by is False else by) for token, by in biases)
+        ask = self._ask(prompt, max_tokens, logit_bias=bias, **self._held_to(), **more)
+        return replace(ask, choices=self.n)
+
+    def _held_to(self) -> dict[str, Any]:
+        outputs = self.structured_outputs
+        for kind in ("choice", "grammar", "regex", "structural_tag"):
+            if (outputs.model_extra or {}).get(kind):
+                raise InputError(f"structured_outputs.{kind} cannot be kept. Give a JSON schema.")
+        schema = outputs.json_ if self.json_schema is None else self.json_schema
+        if schema is None and not outputs.json_object:
+            return self.response_format.held_to()
+        return common.held_to(schema or common.ANY_OBJECT, strict=False)
 
 
-class ChoicesEncoder:
+class ChoicesEncoder(Encoder):
     """The envelope of both chat and text completions."""
 
     def __init__(self, body: ChoicesBody, id_prefix: str, chunk_object: str) -> None:
-        self._with_usage = body.stream_options.include_usage
+        self._with_usage, self._choices = body.stream_options.include_usage, body.n
         self._index = 0
-        self._head = {"id": new_id(id_prefix), "object": chunk_object, "created": int(time.time())}
+        id = common.new_id(id_prefix)
+        self._head = {"id": id, "object": chunk_object, "created": int(time.time())}
 
     def fail(self, refusal: RefusalError) -> Iterator[str]:
-        yield event(refusal.as_openai())
+        yield event(refusal.as_json("openai"))
 
     def _whole(self, kind: str, choice: Callable[[Reply], Json], reply: Reply) -> Json:
         return self._head | {
@@ -89,7 +121,7 @@ class ChoicesEncoder:
                 | ({"budwood": one.budwood()} if reply.earlier else {})
                 for index, one in enumerate([*reply.earlier, reply])
             ],
-            "usage": _usage(reply),
+            "usage": self._usage(reply),
             "budwood": reply.budwood(),
         }
 
@@ -107,19 +139,20 @@ class ChoicesEncoder:
         ours = {"budwood": reply.budwood(), "system_fingerprint": reply.answer.fingerprint}
         if self._with_usage:
             yield self._chunk(choice)
-            yield event(self._head | {"choices": [], "usage": _usage(reply)} | ours)
+            yield event(self._head | {"choices": [], "usage": self._usage(reply)} | ours)
         else:
             yield self._chunk(choice, **ours)
         yield "data: [DONE]\n\n"
 
-
-def _usage(reply: Reply) -> Json:
-    """The prompt is read once, for the first choice."""
-    usages = [one.answer.usage for one in (*reply.earlier, reply)]
-    generated = sum(usage.completion_tokens for usage in usages)
-    return {
-        "prompt_tokens": usages[0].prompt_tokens,
-        "completion_tokens": generated,
-        "total_tokens": usages[0].prompt_tokens + generated,
-        "prompt_tokens_details": {"cached_tokens": usages[0].grafted_tokens},
-    }
+    def _usage(self, reply: Reply) -> Json:
+        """Each prompt is read once, for its first choice."""
+        usages = [one.answer.usage for one in (*reply.earlier, reply)]
+        firsts = usages[:: self._choices]
+        read = sum(usage.prompt_tokens for usage in firsts)
+        generated = sum(usage.completion_tokens for usage in usages)
+        return {
+            "prompt_tokens": read,
+            "completion_tokens": generated,
+            "total_tokens": read + generated,
+            "prompt_tokens_details": {"cached_tokens": sum(u.grafted_tokens for u in firsts)},
+        }
