@@ -22,7 +22,8 @@ _REMOTE = ("bucket", "pulling", "pushing", "read_through")
 # Each with the modules that have its names now.
 MOVED = {
     **{name: f"util.{name}" for name in _UTIL},
-    **{f"graft.{name}": f"prompt.{name}" for name in ("constraint", "reply")},
+    "graft.constraint": "prompt.grammar.constraint",
+    "graft.reply": "prompt.reply",
     "graft.parts": "prompt.parts prompt.parser",
     "graft.tools": "prompt.formats",
     **{f"graft.{name}": f"generation.{name}" for name in ("chat", "sampling", "speculation")},

@@ -4,7 +4,7 @@ import pytest
 
 from budwood import InputError, Tool
 from tests import templates
-from tests.tiny import write_model
+from tests.tiny import CHATML, write_model
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 TOOLS = [Tool(name, parameters=json.dumps(COUNT), strict=True) for name in ("f", "g")]
@@ -42,6 +42,24 @@ def test_strict_tools_leave_text_free_and_hold_each_call(reply):
     assert not reply(CALL.replace('"f"', '"h"'), tools=TOOLS)
 
 
+def test_thinking_may_speak_of_calls_beside_strict_tools(reply):
+    thought = "<think>I use <tool_call> tags.</think>"
+    assert reply(f"{thought}\n{CALL}", tools=TOOLS, think=True).tool_calls
+    assert not reply(thought + CALL.replace("1", '"1"'), tools=TOOLS, think=True)
+
+
+def test_without_tags_only_a_call_is_held(reply):
+    for text in (
+        "[1] says so.",
+        '{"answer": 1}',
+        '<|python_tag|>{"name": "f", "parameters": {"n": 1}}',
+    ):
+        assert reply(text, templates.LLAMA_3, tools=TOOLS)
+    assert not reply('{"name": "f", "parameters": {}}', templates.LLAMA_3, tools=TOOLS)
+    assert reply('{"name": "f", "arguments": {"n": 1}}', CHATML, tools=TOOLS).tool_calls
+    assert not reply('{"name": "f", "arguments": {}}', CHATML, tools=TOOLS)
+
+
 def test_a_required_call_may_be_several_and_follow_thinking(reply):
     options = {"tools": TOOLS, "tool_choice": "required"}
     answer = reply(f"<think>Hm.</think>\n\n{CALL}\n{CALL}", think=True, **options)
@@ -67,6 +85,12 @@ def test_beside_tools_a_schema_allows_a_call_or_text_that_fits(reply):
         ({"enum": ["a", 1]}, "1", 1, "b"),
         ({"type": ["integer", "null"]}, "null", None, "1.5"),
         ({"$ref": "#/$defs/count"}, '{"n": 1}', {"n": 1}, "{}"),
+        ({"$ref": "#/$defs/count/properties/n", "maximum": 3}, "3", 3, "99"),
+        ({"allOf": [{"type": "integer"}, {"minimum": 5}]}, "5", 5, "4"),
+        ({"type": "string", "anyOf": [{"const": "a"}, {"const": "b"}]}, "b", "b", "z"),
+        ({"type": ["string", "null"], "enum": ["x", "y"]}, "x", "x", "z"),
+        ({"type": "array", "items": {"$ref": "#"}}, '[{"v": []}]', [{"v": []}], "[[]]"),
+        ({"type": "boolean"}, "True", True, "None"),
     ],
 )
 def test_arguments_in_tags_keep_their_schema(reply, schema, good, value, bad):

@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 from budwood import CallPiece, Text, Thinking, Tool, ToolCall
 from budwood.library.prompts import program_in
 from budwood.prompt.formats import CALL_FORMATS, HARMONY_CHANNELS, PLAIN, THINK, THINKING_FORMATS
-from budwood.prompt.parser import ReplyFormat, ReplyParser, joined, without_thinking
+from budwood.prompt.parser import ReplyFormat, ReplyParser, joined, parse, without_thinking
 
 FORMATS = {style.name: style for style in (*CALL_FORMATS, PLAIN)}
 _KINDS = {"s": {"type": "string"}, "n": {"type": "integer"}, "o": {"type": ["string", "null"]}}
@@ -139,6 +139,55 @@ def test_a_long_argument_streams_before_its_end():
 )
 def test_what_is_no_call_is_text(name, reply):
     assert read(name, reply) == ("", reply, [])
+
+
+@pytest.mark.parametrize(
+    ("reply", "thinking", "text"),
+    [
+        ("Hi there<channel|>", "", "Hi there"),
+        ("<|channel><|channel>thought\nA<channel|>Hi", "A", "Hi"),
+        (
+            "<|channel>thought\nA<channel|>Hi <|channel>thought\nB<channel|>there",
+            "A\nB",
+            "Hi there",
+        ),
+    ],
+)
+def test_gemmas_stray_and_repeated_tags_stay_out_of_the_text(reply, thinking, text):
+    style = next(style for style in THINKING_FORMATS if style.closing == "<channel|>")
+    for pieces in ([reply], reply):
+        parser = ReplyParser(ReplyFormat(style))
+        parts = [part for piece in pieces for part in parser.add(piece)] + parser.finish()
+        assert (joined(parts, Thinking), joined(parts, Text)) == (thinking, text)
+
+
+def test_pythons_own_strings_and_tuples():
+    reply = '''[f(s="\\xe9\\U0001F600", o="""a "b"\n""", n=(1, 2), e="")]'''
+    assert read("Llama 4", reply)[2] == [{"s": "é😀", "o": 'a "b"\n', "n": [1, 2], "e": ""}]
+
+
+def test_harmonys_odd_calls():
+    assert read("Harmony", " to=functions.f<|channel|>commentary<|message|>")[2] == [{}]
+    assert read("Harmony", " to=assistant<|channel|>commentary to=functions.f<|message|>{}")[2]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/$defs/a", "$defs": {"a": {"properties": {"v": {"type": "string"}}}}},
+        {"anyOf": [{"properties": {"v": {"allOf": [{"type": "string"}, {"minLength": 1}]}}}]},
+        {"additionalProperties": {"type": "string"}},
+        {"properties": {"v": {"enum": ["3.10", 3.1]}}},
+    ],
+)
+def test_a_string_that_looks_like_a_number_is_found_wherever_its_schema_stands(schema):
+    style = ReplyFormat(calls=FORMATS["Qwen XML"], tools=[Tool("f", parameters=json.dumps(schema))])
+    reply = "<function=f><parameter=v>\n3.10\n</parameter></function>"
+    assert parse(style, reply) == [ToolCall("f", '{"v": "3.10"}')]
+
+
+def test_a_tag_inside_a_program_is_no_thinking():
+    assert program_in(program := 'print("[THINK]", "<think>")') == program
 
 
 def test_text_on_both_sides_of_a_call_keeps_its_space():

@@ -117,6 +117,37 @@ def test_each_turn_of_a_tool_loop_grafts_the_last(on_template, path):
     assert arguments["code"] in text
 
 
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_the_grammar_takes_a_call_as_the_template_writes_it(on_template, script, path):
+    values = {"a": "x y", "b": True, "c": ["p", "q"], "d": {"e": 1.5, "f": "g"}, "h": None}
+    kinds = {"a": {"type": "string"}, "b": {"type": "boolean"}, "h": {"type": ["integer", "null"]}}
+    kinds |= {"c": {"type": "array", "items": {"type": "string"}}, "d": {"type": "object"}}
+    tools = (Tool("my-tool.v2", "", json.dumps({"properties": dict(sorted(kinds.items()))}), True),)
+    budwood, call = on_template(path), ToolCall("my-tool.v2", json.dumps(values))
+    made = Message("assistant", "", tool_calls=(call,))
+    loop = (Message("user", "Go."), made, Message("tool", "Done.", tool=call.name))
+    rendered = chunked(budwood, Prompt(loop, tools=tools)).rendered
+    style, turn = rendered.reply.calls, rendered.text.decode().rpartition("Go.")[2]
+    turn = turn[turn.index(style.tag or "{") : turn.index("Done.")]
+    last = (style.closing or style.tail or "}").strip()
+    written = turn[: turn.rindex(last) + len(last)]
+    thinks = chunked(budwood, Prompt(loop[:1], tools=tools)).rendered.reply.begun == "thinking"
+    script(budwood, rendered.reply.thinking.closing * thinks + written, "<|im_end|>")
+    (read,) = budwood.run("Go.", tools=tools, max_tokens=900).tool_calls
+    assert (read.name, json.loads(read.arguments)) == (call.name, values)
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_an_agents_untidy_history_loses_no_word(on_template, path):
+    asking = Message("assistant", "", tool_calls=(ToolCall("clock", "{}"),))
+    history = [Message("system", "One."), Message("user", "Two src/thinking.py"), asking]
+    history += [Message("tool", "Three.", tool="clock"), Message("user", "Four."), asking]
+    history += [Message("user", "Five."), Message("assistant", ""), Message("user", "Six."), asking]
+    history += [Message("tool", "Seven.", tool="clock"), Message("tool", "Eight.", tool="other")]
+    text = shown(on_template(path), history)
+    assert [message.content for message in history if message.content not in text] == []
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_parallel_calls_and_their_thinking_go_back(on_template, name):
     budwood = on_template(TRL / f"{name}.jinja")

@@ -22,7 +22,7 @@ from budwood.prompt.tokens import Tokenized
 from budwood.util.errors import InputError
 
 if TYPE_CHECKING:
-    from budwood.prompt.constraint import Constraint
+    from budwood.prompt.grammar.constraint import Constraint
 
 
 class Decoder:

@@ -25,7 +25,7 @@ from budwood.store import BlockStore, Link
 from budwood.util.errors import InputError
 
 if TYPE_CHECKING:
-    from budwood.prompt.constraint import Constraint
+    from budwood.prompt.grammar.constraint import Constraint
 
 _log = logging.getLogger("budwood")
 
@@ -135,11 +135,11 @@ class LoadedModel:
             return None, ()
         if sampling.schema and prompt.reply_start:
             raise InputError("A reply that has begun cannot keep a schema. End with a user's turn.")
-        from budwood.prompt.constraint import Constraint, grammar_tokenizer
-        from budwood.prompt.grammar import Grammar
+        from budwood.prompt.grammar.constraint import Constraint, grammar_tokenizer
+        from budwood.prompt.grammar.reply import Grammar
 
         grammar = Grammar(prompt, reply, sampling.schema, sampling.strict, request.one_call)
         if markup not in self._grammar_tokenizers:
             self._grammar_tokenizers[markup] = grammar_tokenizer(self.engine.vocabulary, markup)
         constraint = Constraint(self._grammar_tokenizers[markup], grammar.text)
-        return constraint, tuple(dict.fromkeys(grammar.warnings))
+        return constraint, grammar.warnings

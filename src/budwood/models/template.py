@@ -48,7 +48,10 @@ class ChatTemplate:
         Without `date`, a line that would hold today's date is left out: else every stored
         block would be useless by tomorrow.
         """
-        switches = {} if think is None else {"enable_thinking": think, "thinking": think}
+        switches: dict[str, Any] = (
+            {} if think is None else {"enable_thinking": think, "thinking": think}
+        )
+        switches |= {"thinking_budget": 0} if think is False else {}
         own = {"messages": messages, "tools": list(tools) or None, "add_generation_prompt": True}
         given = {name: v for name, v in (variables or {}).items() if name not in self._fixed}
         text = json.dumps({"documents": None} | switches | given | own, ensure_ascii=False)

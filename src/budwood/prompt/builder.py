@@ -15,11 +15,20 @@ from budwood.prompt.formats import THINK
 from budwood.prompt.messages import Message, Prompt, ToolCall
 from budwood.prompt.parser import ReplyFormat
 from budwood.prompt.tokens import Rendered, Tokenized, tokenize
-from budwood.prompt.turns import Turn, alternating, apart, each_text, turns_of, with_tools_described
+from budwood.prompt.turns import (
+    Turn,
+    alternating,
+    apart,
+    bridged,
+    each_text,
+    turns_of,
+    with_switch,
+    with_tools_described,
+)
 from budwood.prompt.values import as_json
 from budwood.util.errors import InputError
 
-# SmolLM3's template obeys and deletes these wherever they stand, as in src/thinking.py.
+# Some templates obey and delete these wherever they stand, as in src/thinking.py.
 _SWITCH = "(?:think|no_think|system_override)"
 _SWITCH_INSIDE_A_WORD = re.compile(rf"(?<=\S)/(?={_SWITCH})|/(?={_SWITCH}\S)")
 _ESCAPED_MARK = re.compile(r"(?i)\\{1,4}u(fdd[01])")
@@ -106,6 +115,8 @@ class PromptBuilder:
         ]
         tools = [{"type": "function", "function": each_text(t, as_text)} for t in tools]
         turns = turns_of(list(self._marked_messages(prompt, split, end)), dialect)
+        if prompt.think is False and dialect.off_switch:
+            turns = with_switch(turns, dialect.off_switch)
         variables = each_text(json.loads(prompt.variables or "{}"), as_text)
         if effort := dialect.effort(prompt.effort, prompt.think):
             variables["reasoning_effort"] = effort
@@ -121,9 +132,9 @@ class PromptBuilder:
         # A template that takes tools may still fail on a schema, as on a list of types.
         ways = [(turns, tools)] if not tools or dialect.tools.shows_tools else []
         ways += [(with_tools_described(turns, tools, dialect), [])] if tools else []
-        refusals = []
+        refusals, has_system = [], not (tools and dialect.tools.drops_system)
         for given, listed in ways:
-            for shaped in (given, alternating(given)):
+            for shaped in (given, bridged(given)) * has_system + (alternating(bridged(given)),):
                 try:
                     return _divide(
                         render(shaped, listed, ""), render(shaped, listed, end).split(end)
@@ -164,8 +175,6 @@ class PromptBuilder:
             markup = ""
         files = (self._as_text(file.strip("\n"), split, markup) for file in message.files)
         content = self._as_text(message.content, split, markup)
-        if message.role == "system" and "/no_think" in markup:
-            content = _SWITCH_INSIDE_A_WORD.sub("/" + split, content)
         if words := content.rstrip():
             # Before the trailing space, which many templates trim.
             content = words + end + content[len(words) :]
@@ -173,6 +182,8 @@ class PromptBuilder:
 
     def _as_text(self, text: str, split: str, markup: str) -> str:
         """Put `split` inside each control token, and each added token that `markup` uses."""
+        if "/no_think" in markup:
+            text = _SWITCH_INSIDE_A_WORD.sub("/" + split, text)
         tags = [
             tag
             for opening, alike in self._tags.items()

@@ -10,6 +10,7 @@ from budwood.prompt.cursor import Cursor, MalformedError, Reading, Write
 from budwood.prompt.formats import CallFormat, Pairs
 from budwood.prompt.messages import Tool, ToolCall
 from budwood.prompt.parts import CallPiece
+from budwood.prompt.schemas import Schema
 from budwood.prompt.values import as_json, escaping, literal, read_key, read_value
 from budwood.util.errors import InputError
 
@@ -112,7 +113,7 @@ class CallReader:
     def _pairs(self, style: CallFormat, pairs: Pairs) -> Reading[None]:
         cursor, separator = self._cursor, ""
         root = json.loads(tool.parameters) if (tool := self._tools.get(self._name)) else {}
-        unseen = set(schemas.properties(root))
+        unseen = schemas.names(root)
         self._write("{")
         while not (yield from cursor.take(style.tail)):
             if pairs.key == "KEY:":
@@ -125,18 +126,21 @@ class CallReader:
             separator = ", "
             if pairs.end:
                 unseen.discard(key)
-                wanted = schemas.types(schemas.properties(root).get(key), root)
+                schema = schemas.argument(root, key)
                 if kind:
-                    wanted = {"string"} if kind == pairs.types[0] else set()
-                yield from self._raw_value(partial(self._raw_text, style, pairs, unseen), wanted)
+                    schema = {"type": "string"} if kind == pairs.types[0] else {}
+                read = partial(self._raw_text, style, pairs, unseen)
+                yield from self._raw_value(read, schema, root)
                 continue
             yield from read_value(cursor, style.notation, self._write)
             if not (yield from cursor.sees(style.tail)):
                 yield from cursor.expect(pairs.separator)
         self._write("}")
 
-    def _raw_value(self, read: Callable[[Write], Reading[None]], wanted: set[str]) -> Reading[None]:
-        if wanted == {"string"}:
+    def _raw_value(
+        self, read: Callable[[Write], Reading[None]], schema: Schema, root: Schema
+    ) -> Reading[None]:
+        if (wanted := schemas.types(schema, root)) == {"string"}:
             self._write('"')
             yield from read(escaping(self._write))
             self._write('"')
@@ -145,7 +149,9 @@ class CallReader:
         yield from read(pieces.append)
         value = literal(text := "".join(pieces))
         if value and "string" in wanted:
-            value = value if schemas.type_of(json.loads(value)) in wanted - {"string"} else None
+            others = (wanted - {"string"}) | ({"integer"} if "number" in wanted else set())
+            is_listed = any(text in schemas.listed(s) for s in schemas.alternatives(schema, root))
+            value = None if is_listed or schemas.type_of(json.loads(value)) not in others else value
         self._write(value or as_json(text))
 
     def _raw_text(

@@ -1,6 +1,7 @@
 """What a chat template does with tools, calls and thinking, learned by trying it."""
 
 import functools
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from budwood.prompt.parser import ReplyFormat, parse
 from budwood.prompt.values import as_json
 from budwood.util.errors import InputError
 
+_LLAMA_HEADER = re.compile(r"<\|(start_header_id|header_start)\|>")
 _USUAL_EFFORTS = ("low", "medium", "high")
 
 _QUESTION, _THOUGHT, _TEXT, _RESULT = (f"trial{word}" for word in ("Ask", "Think", "Say", "Got"))
@@ -40,6 +42,9 @@ class Dialect:
         shown = source + self._render([_ASKING], think=True)
         styles = (one for one in THINKING_FORMATS if one.opening in shown or one.closing in shown)
         self.thinking = next(styles, THINK)
+        thinks_anyway = self._render([_ASKING]).rstrip().endswith(self.thinking.opening)
+        self.off_switch = "/no_think" if thinks_anyway and "/no_think" in source else ""
+        """A word for the system prompt, if nothing else stops the thinking."""
         self.effort = functools.lru_cache(32)(self._effort)
 
     @functools.cached_property
@@ -112,6 +117,9 @@ class ToolUse:
             self.format = formats.LLAMA_4
         shown = self._loop() if self.writes_calls else dialect._render([_ASKING, *self._turns(0)])
         self.shows_results = self.format is not formats.PLAIN and _RESULT in shown
+        looping = [{"role": "system", "content": _TEXT}, _ASKING, *self._turns(1)]
+        self.drops_system = self.writes_calls and _TEXT not in (dialect._render(looping) or _TEXT)
+        """Mistral Nemo's shows it only if the last message is the user's."""
         self.one_call = self.writes_calls and self._calls_shown(2) < 2
         """Whether a message has room for only one."""
         before, _, after = self._loop(content=_TEXT).partition(_RESULT)
@@ -137,7 +145,7 @@ class ToolUse:
             if start < 0 or reply.in_channels != (style is formats.HARMONY):
                 continue
             # Inside other tags, a call would pass for one that needs none.
-            if not (style.tagged or "_header_id|>" in turn or "<|header_start|>" in turn):
+            if not (style.tagged or _LLAMA_HEADER.search(self._dialect.template.source)):
                 continue
             if _CALL in parse(reply, turn[start:]):
                 last = (style.closing or style.tail or "}").strip()

@@ -23,7 +23,7 @@ HARMONY_CHANNELS = ThinkingFormat(
 )
 THINKING_FORMATS = (
     HARMONY_CHANNELS,
-    ThinkingFormat("<|channel>thought", "<channel|>"),
+    ThinkingFormat("<|channel>thought", "<channel|>", silent=("<|channel>",)),
     ThinkingFormat("[THINK]", "[/THINK]"),
     ThinkingFormat("<seed:think>", "</seed:think>"),
     ThinkingFormat("<mm:think>", "</mm:think>"),
@@ -48,7 +48,7 @@ class Notation:
 
 
 JSON = Notation()
-PYTHON = Notation(('"', "'"))
+PYTHON = Notation(('"""', "'''", '"', "'"))
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ CALL_FORMATS = (
         "}",
         notation=Notation(raw_quote='<|"|>'),
     ),
-    CallFormat("Mistral list", "[TOOL_CALLS] [", "]", separator=", "),
+    CallFormat("Mistral list", "[TOOL_CALLS]\n[", "]", separator=", "),
     _MISTRAL.also(head="NAME[CALL_ID]ID[ARGS]").also(head="NAME"),
     _deepseek("DeepSeek V3", "function<｜tool▁sep｜>NAME\n```json\n", "\n```"),
     _deepseek("DeepSeek V3.1", "NAME<｜tool▁sep｜>", ""),

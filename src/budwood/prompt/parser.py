@@ -100,9 +100,13 @@ class ReplyParser:
             for untagged in (one for one in self._formats if not one.tagged):
                 if (yield from self._calls([untagged])):
                     break
-        silent = [tag for tag in (style.answer, *style.silent) if tag]
+        # Words about `<think>` are common. The other families' tags are never words.
+        own = () if style is THINK else (style.opening, style.closing, style.answer, *style.silent)
+        silent = list(filter(None, own))
         while tag := (yield from cursor.until([*self._tags, *silent], partial(self._say, Text))):
-            if tag in silent:
+            if tag in silent and (yield from cursor.take(style.opening)):
+                yield from self._thinking(style)
+            elif tag in silent:
                 cursor.at += len(tag)
             elif not (yield from self._calls([one for one in self._formats if one.tag == tag])):
                 self._say(Text, tag)
@@ -111,7 +115,7 @@ class ReplyParser:
     def _thinking(self, style: ThinkingFormat) -> Reading[None]:
         cursor, say = self._cursor, partial(self._say, Thinking)
         ends = [tag for tag in (style.closing, style.answer) if tag]
-        self._after_tag = True
+        space, self._space, self._after_tag = self._space, "", True
         if (tag := (yield from cursor.until([*ends, *self._tags], say))) in self._tags:
             # Models draft calls as they think. One is meant only if the thinking never ends.
             start, held = cursor.at, list[str]()
@@ -120,7 +124,7 @@ class ReplyParser:
             else:
                 cursor.at = start
         cursor.at += len(tag)
-        self._space, self._after_tag = "", True
+        self._space, self._after_tag = space, True
 
     def _calls(self, formats: Sequence[CallFormat]) -> Reading[bool]:
         """False, with the cursor where it was, if no call stands there."""
@@ -143,7 +147,7 @@ class ReplyParser:
         else:
             header = yield from self._header()
         while True:
-            recipient = _RECIPIENT.search(header)
+            *_, recipient = None, *_RECIPIENT.finditer(header)
             kind = Thinking if "<|channel|>analysis" in header else Text
             if recipient and recipient[2] != "assistant":
                 yield from self._channel_call(recipient[2], is_function=bool(recipient[1]))
@@ -173,6 +177,8 @@ class ReplyParser:
         is_offered = is_function or any(tool.name == name for tool in self._style.tools)
         try:
             if self._formats and is_offered:
+                if (yield from cursor.match(r"\s*+\Z")) and not self._cut_off:
+                    cursor.text += "{}"  # a call without arguments may have no body
                 yield from self._reader.arguments(name, HARMONY)
         except MalformedError:
             cursor.at = start
@@ -209,10 +215,9 @@ def joined(parts: Sequence[Part], kind: type[Text] | type[Thinking]) -> str:
 
 def without_thinking(reply: str) -> str:
     """For a reply whose prompt is not known. Thinking that never ends leaves nothing."""
-    if _MESSAGE in reply:
-        return joined(parse(ReplyFormat(HARMONY_CHANNELS), reply), Text)
+    start = reply.lstrip()
     for style in THINKING_FORMATS:
-        reply = reply.rpartition(style.closing)[2].partition(style.opening)[0]
-        for tag in (style.answer, *style.silent):
-            reply = reply.replace(tag, "")
-    return reply
+        if start.startswith((style.opening, style.answer or style.opening)):
+            return joined(parse(ReplyFormat(style), start), Text)
+    # Some templates open the thinking themselves.
+    return reply.rpartition(THINK.closing)[2]

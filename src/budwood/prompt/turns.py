@@ -16,6 +16,8 @@ from budwood.prompt.values import as_json
 
 Turn = dict[str, Any]
 
+_NO_WORDS = "..."
+
 
 def apart(message: Message, dialect: Dialect) -> Message:
     """A reply may come back as it was written. Only templates with `<think>` expect that."""
@@ -23,9 +25,11 @@ def apart(message: Message, dialect: Dialect) -> Message:
     if message.role != "assistant" or style is THINK or message.thinking:
         return message
     start = message.content.lstrip()
-    if not start.startswith((THINK.opening, style.opening, style.answer or style.opening)):
+    if start.startswith(THINK.opening) and THINK.closing in start:
+        style = THINK
+    elif not start.startswith((style.opening, style.answer or style.opening)):
         return message
-    parts = parse(ReplyFormat(THINK if start.startswith(THINK.opening) else style), start)
+    parts = parse(ReplyFormat(style), start)
     return replace(message, content=joined(parts, Text), thinking=joined(parts, Thinking))
 
 
@@ -50,7 +54,7 @@ def turns_of(messages: Sequence[Message], dialect: Dialect) -> list[Turn]:
 def with_tools_described(turns: list[Turn], tools: list[Turn], dialect: Dialect) -> list[Turn]:
     """For a template that takes no list of tools."""
     use, functions = dialect.tools, [tool["function"] for tool in tools]
-    system, *others = turns if turns[0]["role"] == "system" else [_system(""), *turns]
+    system, *others = _with_system(turns)
     if use.tools_on_system:
         return [system | {"tools": as_json(functions)}, *others]
     # They come first, since an agent's system prompt changes more often than its tools.
@@ -60,6 +64,24 @@ def with_tools_described(turns: list[Turn], tools: list[Turn], dialect: Dialect)
         "If no tool is needed, answer in your own words."
     )
     return [_system("\n\n".join(filter(None, (described, system["content"])))), *others]
+
+
+def bridged(turns: list[Turn]) -> list[Turn]:
+    """For templates that want some words of the assistant's before each message of the user's."""
+    filled: list[Turn] = []
+    for turn in turns:
+        before = filled[-1] if filled else {}
+        if turn["role"] == "user" and (before.get("role") == "tool" or "tool_calls" in before):
+            filled.append({"role": "assistant", "content": _NO_WORDS})
+        is_empty = turn["role"] == "assistant" and not (turn["content"] or "tool_calls" in turn)
+        filled.append(turn | {"content": _NO_WORDS} if is_empty else turn)
+    return filled
+
+
+def with_switch(turns: list[Turn], switch: str) -> list[Turn]:
+    """For a template that is told not to think by a word in the system prompt."""
+    system, *others = _with_system(turns)
+    return [system | {"content": f"{system['content']} {switch}".lstrip()}, *others]
 
 
 def alternating(turns: list[Turn]) -> list[Turn]:
@@ -126,6 +148,10 @@ def _as_users(results: Sequence[Message]) -> Turn:
     """Results that the template has no place for. Many would drop them without a word."""
     tagged = (f"<tool_response>\n{result.content}\n</tool_response>" for result in results)
     return {"role": "user", "content": "\n".join(tagged)}
+
+
+def _with_system(turns: list[Turn]) -> list[Turn]:
+    return turns if turns[0]["role"] == "system" else [_system(""), *turns]
 
 
 def _system(content: str) -> Turn:

@@ -1,7 +1,6 @@
 """A value in JSON or one of its variants, rewritten as JSON while it is read."""
 
 import json
-import re
 from typing import Any
 
 from budwood.prompt.cursor import Cursor, MalformedError, Reading, Write, finished
@@ -11,6 +10,7 @@ from budwood.prompt.messages import MAX_NESTING
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"} | {c: c for c in "\"'/\\"}
 _HEX = "[0-9a-fA-F]"
+_PYTHON_ESCAPES = {"x": f"{_HEX}{{2}}", "U": f"00(?:0{_HEX}|10){_HEX}{{4}}"}
 # A pair of surrogates is one character, and the first of them alone is none.
 _ESCAPE = rf"(?s)\\(?:u[dD][89abAB]{_HEX}{{2}}\\u{_HEX}{{4}}|u(?![dD][89abAB]){_HEX}{{4}}|[^u])"
 
@@ -24,15 +24,15 @@ def read_value(cursor: Cursor, notation: Notation, write: Write, depth: int = 0)
         raise MalformedError
     if (yield from _string(cursor, notation, write)):
         return
-    if not (found := (yield from cursor.match(r"\s*+([\[{]|[\w.+-]{1,400})"))):
+    if not (found := (yield from cursor.match(r"\s*+([\[{(]|[\w.+-]{1,400})"))):
         raise MalformedError
-    if not (closing := {"[": "]", "{": "}"}.get(found[1])):
+    if not (closing := {"[": "]", "{": "}", "(": ")"}.get(found[1])):
         try:
             write(as_json(json.loads(_PYTHON_WORDS.get(found[1], found[1]))))
         except ValueError:
             raise MalformedError from None
         return
-    write(found[1])
+    write("{" if closing == "}" else "[")
     separator = ""
     while not (yield from cursor.take(closing)):
         write(separator)
@@ -42,7 +42,7 @@ def read_value(cursor: Cursor, notation: Notation, write: Write, depth: int = 0)
         separator = ", "
         if not (yield from cursor.sees(closing)):
             yield from cursor.expect(",")
-    write(closing)
+    write("}" if closing == "}" else "]")
 
 
 def read_key(cursor: Cursor, notation: Notation) -> Reading[str]:
@@ -63,7 +63,8 @@ def literal(text: str) -> str | None:
         finished(read_value(cursor, PYTHON, pieces.append))
     except MalformedError:
         return None
-    return "".join(pieces) if cursor.at == len(cursor.text) else None
+    # "(1)" is more likely a text than a list.
+    return "".join(pieces) if cursor.at == len(cursor.text) and cursor.text[0] != "(" else None
 
 
 def escaping(write: Write) -> Write:
@@ -72,10 +73,12 @@ def escaping(write: Write) -> Write:
 
 
 def _string(cursor: Cursor, notation: Notation, write: Write) -> Reading[bool]:
-    quotes = "|".join(re.escape(quote) for quote in (notation.raw_quote, *notation.quotes) if quote)
-    if not (found := (yield from cursor.match(rf"\s*+({quotes})"))):
+    for quote in filter(None, (notation.raw_quote, *notation.quotes)):
+        if (yield from cursor.take(quote)):
+            break
+    else:
         return False
-    quote, inside = found[1], escaping(write)
+    inside = escaping(write)
     marks = [quote] if quote == notation.raw_quote else [quote, "\\"]
     write('"')
     while (mark := (yield from cursor.until(marks, inside))) != quote:
@@ -83,6 +86,9 @@ def _string(cursor: Cursor, notation: Notation, write: Write) -> Reading[bool]:
             raise MalformedError
         text = escape[0]
         character = json.loads(f'"{text}"') if text[1] == "u" else _ESCAPES.get(text[1], text)
+        if notation is PYTHON and (digits := _PYTHON_ESCAPES.get(text[1])):
+            code = yield from cursor.match(digits)
+            character = chr(int(code[0], 16)) if code else text
         if "\ud800" <= character[0] <= "\udfff":
             raise MalformedError
         inside(character)

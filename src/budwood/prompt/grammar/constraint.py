@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from budwood.engine import Vocabulary
-from budwood.prompt.grammar import first_words, unkeepable
+from budwood.prompt.grammar.rules import first_words, unkeepable
 from budwood.util.errors import InputError
 
 
