@@ -74,6 +74,7 @@ LETTER = "# Bestellung für Müller\nFrom: Jörg <j@example.org>\n\nGröße: 3"
 def test_mail_is_decoded(read, cte, charset):
     data = letter(cte=cte, charset=charset).as_bytes()
     assert read("a.eml", data).text == read("a.eml", data.replace(b"\n", b"\r\n")).text == LETTER
+    assert read("a.eml", data.replace(cte.encode(), f"{cte} ".encode())).text == LETTER
     assert read("1893456000.M1.host:2,S", data).text == LETTER
 
 

@@ -128,6 +128,11 @@ def test_a_page_with_its_header_still_fits_and_loses_nothing(parts):
         ("a;b\n1,5;2,5\n3,5;4\n", "| a | b |\n|---|---|\n| 1,5 | 2,5 |\n| 3,5 | 4 |"),
         ('sep=,\na,b\n"x|\ny",5" nail\n', '| a | b |\n|---|---|\n| x\\| y | 5" nail |'),
         ('a,b\n"open,1\nnext,2\n', '| a | b |\n|---|---|\n| "open | 1 |\n| next | 2 |'),
+        ("a,b\n,kg\nx,1\n", "| a | b kg |\n|---|---|\n| x | 1 |"),
+        (
+            ",May,,June,\nFarm,a,b,a,b\nx,1,2,3,4",
+            f"| Farm | May a | May b | June a | June b |\n{'|---' * 5}|\n| x | 1 | 2 | 3 | 4 |",
+        ),
         ("Ann,12\nBo,7\n", "| Ann | 12 |\n| Bo | 7 |"),
         ("Farm,2029,2030\nEast,1,2\n", "| Farm | 2029 | 2030 |\n|---|---|---|\n| East | 1 | 2 |"),
         (

@@ -14,6 +14,9 @@ MAX_TEXT_BYTES = 64_000_000
 
 _BINARY_STARTS = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b")
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_OTHER_SCRIPTS = ["cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"]
+_OTHER_SCRIPTS += ["euc_jp", "cp932", "gb18030", "cp950", "cp949"]
+_FEWEST_TO_TELL = 64
 _UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
 _NOT_TEXT = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f\ue000-\uf8ff\ufffd]")
 _HEAD = 1024
@@ -104,8 +107,22 @@ def _decoded(data: bytes, name: str) -> str:
                 ) from None
     from charset_normalizer import from_bytes
 
-    # Given every encoding to choose from, it takes short Western texts for Baltic or Japanese.
-    best = from_bytes(data, threshold=_MOST_MESS, cp_isolation=_WIDE if wide else ["cp1252"]).best()
+    best = from_bytes(
+        data, threshold=_MOST_MESS, cp_isolation=_WIDE if wide else _legacy(data)
+    ).best()
     if best is None or "\0" in str(best):
+        if 0 < 100 * data.count(b"\0") < 5 * len(data) and not is_binary(data[:_HEAD]):
+            line = data.count(b"\n", 0, data.index(b"\0")) + 1
+            raise InputError(f"{name} has a zero byte on line {line}, as a binary file does.")
         raise binary if wide else InputError(f"{name} is in an unknown encoding. Save it as UTF-8.")
     return str(best)
+
+
+def _legacy(data: bytes) -> list[str]:
+    """Given every encoding to choose from, the library takes Western texts for Baltic or Japanese.
+
+    Accents stand alone among plain letters. The letters of other scripts come in runs.
+    """
+    runs = [len(run) for run in re.findall(rb"(?:[\x80-\xff].)+", data[:1_000_000], re.S)]
+    in_runs = sum(length for length in runs if length > 4)
+    return _OTHER_SCRIPTS if in_runs >= max(_FEWEST_TO_TELL, sum(runs) / 2) else ["cp1252"]

@@ -12,8 +12,10 @@ from budwood.util.errors import InputError
 
 Unit = Literal["line", "page", "paragraph", "row", "slide", "cell"]
 
-# A soft hyphen is invisible, and would hide its word from the search.
-_INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
+# A soft hyphen is invisible, and would hide its word from the search. The first is a colour code.
+_INVISIBLE = re.compile(
+    "\x1b\\[[0-9;?]*[A-Za-z]|[\0-\x08\x0e-\x1b\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]"
+)
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
 

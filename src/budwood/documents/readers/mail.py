@@ -126,6 +126,8 @@ def _is_body(part: EmailMessage) -> bool:
 
 
 def _payload(part: EmailMessage) -> bytes:
+    if encoding := part["Content-Transfer-Encoding"]:  # A space after it would stop the decoding.
+        part.replace_header("Content-Transfer-Encoding", encoding.strip())
     data = part.get_payload(decode=True)
     return data if isinstance(data, bytes) else b""
 

@@ -9,7 +9,6 @@ from budwood.documents.readers.html import read_html
 from budwood.util.text import decode
 
 _EMBEDDED = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _OBJECT = re.compile(r"\[?<[^\n]*>\]?\s*")
 
 
@@ -37,7 +36,7 @@ def _output(output: dict[str, Any], name: str) -> str:
     if (html := forms.get("text/html")) and ("<table" in html or not plain):
         return read_html(html.encode(errors="replace"), name).text
     # Of a progress bar, the last state.
-    states = (line.rstrip("\r").rpartition("\r")[2] for line in _COLOUR.sub("", plain).split("\n"))
+    states = (line.rstrip("\r").rpartition("\r")[2] for line in plain.split("\n"))
     return "\n".join(states)
 
 

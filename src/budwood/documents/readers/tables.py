@@ -64,8 +64,18 @@ def write_sheet(lines: Lines, rows: Iterable[Row]) -> None:
         if run and len(table) > 1 and has_header(run[_first_full_row(run) :]):
             write_table(lines, table)
             table = []
-        table += run
+        table += _with_groups(run)
     write_table(lines, table)
+
+
+def _with_groups(rows: list[Row]) -> list[Row]:
+    """Where a header's names repeat, the row above tells them apart, though nothing is merged."""
+    if rows and (first := _first_full_row(rows)):
+        (place, groups), names = rows[first - 1], list(filter(None, rows[first].cells))
+        if _count(groups) > 1 and len(set(names)) < len(names):
+            rest = [*groups[1:], *[""] * (len(rows[first].cells) - len(groups))]
+            rows[first - 1] = Row(place, [groups[0], *(cell or None for cell in rest)])
+    return rows
 
 
 def has_header(rows: Sequence[Row]) -> bool:
@@ -118,15 +128,18 @@ def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
         # In a CSV file or a PDF, cells that were merged are only empty.
         rows[0] = Row(place, [first[0], *(cell or None for cell in first[1:])])
     count = 1
-    while (
-        count < min(_MOST_HEADER_ROWS, len(rows) - 1)
-        and None in rows[count - 1].cells
-        and not figures(rows[count].cells)
-    ):
+    while count < min(_MOST_HEADER_ROWS, len(rows) - 1) and _goes_on(*rows[count - 1 : count + 2]):
         count += 1
     levels = [itertools.accumulate(row.cells, _or_left) for row in rows[:count]]
     names = [" ".join(dict.fromkeys(filter(None, column))) for column in zip(*levels, strict=True)]
     return ([], rows) if max(map(len, names)) > _LONGEST_NAME else (names, rows[count:])
+
+
+def _goes_on(header: Row, row: Row, below: Row) -> bool:
+    """Whether the row belongs to the header: it names the parts of a merged cell, or units."""
+    filled = {index for index, cell in enumerate(row.cells) if cell and cell != "-"}
+    units = 0 not in filled and filled <= figures(below.cells).keys()
+    return not figures(row.cells) and (None in header.cells or units)
 
 
 def _or_left(left: str | None, cell: str | None) -> str | None:
