@@ -1,14 +1,17 @@
 """What `add` costs for each format, at one size and at ten times that. It needs no model."""
 
 import argparse
+import contextlib
 import io
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import openpyxl
+import psutil
 
 from benchmarks.setting import Setting
 from tests.documents import files
@@ -20,8 +23,7 @@ with budwood.Budwood(home=sys.argv[1], embedder="none") as owner:
     added = owner.documents().add(sys.argv[2])
 process.end_idle()
 used = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-seconds = sum(one.ru_utime + one.ru_stime for one in used)
-print(json.dumps([added.skipped, seconds, max(one.ru_maxrss for one in used)]))"""
+print(json.dumps([added.skipped, sum(one.ru_utime + one.ru_stime for one in used)]))"""
 _ROWS_ON_A_PAGE = 40
 
 Rows = list[list[str]]
@@ -56,7 +58,8 @@ def _pdf_page(rows: Rows) -> bytes:
 
 
 def _slide(rows: Rows) -> str:
-    return f"<p:sp><p:txBody>{_each(rows, '<a:p>{}</a:p>', '<a:r><a:t>{} </a:t></a:r>')}</p:txBody></p:sp>"
+    text = _each(rows, "<a:p>{}</a:p>", "<a:r><a:t>{} </a:t></a:r>")
+    return f"<p:sp><p:txBody>{text}</p:txBody></p:sp>"
 
 
 def _open_table(rows: Rows) -> str:
@@ -88,9 +91,15 @@ _WRITERS: dict[str, Callable[[Rows], bytes]] = {
 
 def _add(setting: Setting, path: Path, workload: str, size: str) -> list[str]:
     command = [sys.executable, "-c", _ADD, str(path) + ".home", str(path)]
-    skipped, seconds, peak = json.loads(subprocess.check_output(command))
+    with psutil.Popen(command, stdout=subprocess.PIPE) as adding:
+        peak = 0
+        while adding.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(one.memory_info().rss for one in [adding, *adding.children()]))
+            time.sleep(0.02)
+        skipped, seconds = json.load(adding.stdout)
     setting.record(workload, f"CPU s, {size}", seconds)
-    setting.record(workload, f"peak MB, {size}", peak / (1e6 if sys.platform == "darwin" else 1e3))
+    setting.record(workload, f"peak MB, {size}", peak / 1e6)
     return skipped
 
 
@@ -128,7 +137,7 @@ def folder(setting: Setting) -> None:
 
 def bomb(setting: Setting) -> None:
     (path := setting.work / "bomb.pdf").write_bytes(files.pdf_bomb(setting.megabytes))
-    setting.expect(_add(setting, path, "a bomb", "until it is refused"), "The bomb was added.")
+    setting.expect(_add(setting, path, "a bomb", "until it is refused"), "It was added.")
 
 
 PARTS = [formats, folder, bomb]

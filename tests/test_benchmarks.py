@@ -21,6 +21,10 @@ pytestmark = [on_a_cpu, pytest.mark.skipif(sys.platform != "linux", reason="They
 
 # For each sub-command: its arguments, and for each part a figure that it must report.
 CASES = {
+    "files": (
+        "--rows=3 --formats csv --files=1 --megabytes=1",
+        {"formats": "ratio: CPU s", "folder": "ratio: peak MB", "bomb": "until it is refused"},
+    ),
     "batching": (
         "book.txt --baseline=src --clients=2 --reply=8 --prompt=200 --long=3000 --every=0.01 "
         "--idle=20",

@@ -88,13 +88,14 @@ def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
         ("苗圃的钥匙挂在绿色的门后面。每个星期四我们都要检查水泵，并且给所有的树苗浇水。", "gbk"),
         ("鍵は緑の扉の後ろにあります。毎週木曜日にポンプを点検して、苗木に水をやります。", "cp932"),
         (
-            "Ключ висит за зелёной дверью. Каждый четверг мы проверяем насос и поливаем все саженцы.",
+            "Ключ висит за зелёной дверью. Каждый четверг мы проверяем насос и поливаем саженцы.",
             "cp1251",
         ),
     ],
 )
 def test_enough_text_in_another_script_tells_its_encoding(text, encoding):
-    assert decode(f"id,note\n1,{text}".encode(encoding), "file") == f"id,note\n1,{text}"
+    table = "id,note\n" + f"1,{text}\n" * 4
+    assert decode(table.encode(encoding), "file") == table
 
 
 def test_a_stray_zero_byte_is_named():

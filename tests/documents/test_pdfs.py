@@ -72,6 +72,18 @@ def test_a_cell_that_wraps_does_not_end_its_table(read):
     assert read("a.pdf", pdf(drawn)).text == HEADER + written(rows)
 
 
+def test_a_small_table_in_one_of_two_columns(read):
+    prose = b"".join(
+        at(x, 700 - 12 * n, "the season is long and the work is hard")
+        for x, count in ((60, 20), (320, 8))
+        for n in range(count)
+    )
+    rows = [("Grade", "Days", "Pay"), ("A", "20", ""), ("B", "", "300"), ("C", "25", "410")]
+    cells = ((x, y, text) for y, row in enumerate(rows) for x, text in enumerate(row) if text)
+    drawn = b"".join(at(320 + 65 * x, 585 - 12 * y, text) for x, y, text in cells)
+    assert f"|---|\n{written(rows[1:])}" in read("a.pdf", pdf(prose + drawn)).text
+
+
 def test_a_new_table_on_the_next_page_keeps_its_own_header(pages):
     other = ("Day", "Crop", "Sown", "Sold")
     found = pages("a.pdf", pdf(*(grid([one, *ledger(range(1, 5))]) for one in (TITLES, other))))
@@ -82,6 +94,16 @@ def test_a_table_that_is_set_sideways(read):
     rows = ledger(range(1, 7))
     drawn = b"0 1 -1 0 800 0 cm\n" + grid([TITLES, *rows])
     assert read("a.pdf", pdf(drawn)).text == HEADER + written(rows)
+
+
+def test_words_that_stand_sideways_in_the_margin_are_kept(read):
+    prose = b"".join(
+        at(90, 700 - 12 * n, "the season is long and the work is hard") for n in range(9)
+    )
+    assert (
+        "Draft of May"
+        in read("a.pdf", pdf(prose + b"0 1 -1 0 30 400 cm " + at(0, 0, "Draft of May"))).text
+    )
 
 
 def test_columns_that_are_drawn_row_by_row_are_read_one_after_the_other(read):

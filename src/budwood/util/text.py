@@ -14,9 +14,9 @@ MAX_TEXT_BYTES = 64_000_000
 
 _BINARY_STARTS = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\x1f\x8b")
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-_OTHER_SCRIPTS = ["cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"]
+_OTHER_SCRIPTS = ["cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256"]
 _OTHER_SCRIPTS += ["euc_jp", "cp932", "gb18030", "cp950", "cp949"]
-_FEWEST_TO_TELL = 64
+_FEWEST_TO_TELL = 200
 _UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
 _NOT_TEXT = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f\ue000-\uf8ff\ufffd]")
 _HEAD = 1024
@@ -111,7 +111,9 @@ def _decoded(data: bytes, name: str) -> str:
         data, threshold=_MOST_MESS, cp_isolation=_WIDE if wide else _legacy(data)
     ).best()
     if best is None or "\0" in str(best):
-        if 0 < 100 * data.count(b"\0") < 5 * len(data) and not is_binary(data[:_HEAD]):
+        if 0 < 20 * data.count(b"\0") < len(data) and not is_binary(
+            data[:_HEAD].replace(b"\0", b"")
+        ):
             line = data.count(b"\n", 0, data.index(b"\0")) + 1
             raise InputError(f"{name} has a zero byte on line {line}, as a binary file does.")
         raise binary if wide else InputError(f"{name} is in an unknown encoding. Save it as UTF-8.")

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from liteparse.types import AnnotationRect, LayoutBlock, TextItem, WordBox
 
+# Chinese and Japanese have no spaces, but LiteParse joins two lines with one.
+_BROKEN_LINE = re.compile(r"(?<=[\u3001-\u30ff\u4e00-\u9fff]) (?=[\u3001-\u30ff\u4e00-\u9fff])")
 _MARKDOWN = re.compile(r"\\([\\*_])|\*+")
 
 
@@ -79,6 +81,7 @@ def block_of(found: LayoutBlock) -> Block:
     else:
         # Its emphasis is of no use to the search, and would part a word from its ending.
         text = _MARKDOWN.sub(lambda mark: mark[1] or "", text)
+    text = _BROKEN_LINE.sub("", text)
     if found.kind == "list_item":
         text = f"{'  ' * (found.level or 0)}{found.marker if found.ordered else '-'} {text}"
     return Block(box, [[text]], found.kind)

@@ -141,7 +141,12 @@ def _blocks(page: pypdfium2.PdfPage, parsed: ParsedPage | None, writer: Writer) 
 
 def _arranged(parsed: ParsedPage, writer: Writer) -> list[Block]:
     blocks = [block for block in map(block_of, parsed.blocks or ()) if block.text.strip()]
-    return with_whole_tables(blocks, _pieces(parsed), writer.columns)
+    blocks = with_whole_tables(blocks, _pieces(parsed), writer.columns)
+    # LiteParse leaves out what stands sideways on an upright page, such as an axis's label.
+    text = " ".join(block.text for block in blocks)
+    turned = (item.text.strip() for item in parsed.text_items if round(item.rotation) % 360)
+    left_out = "\n".join(one for one in turned if one not in text)
+    return [*blocks, Block(_NOWHERE, [[left_out]])] if left_out else blocks
 
 
 def _pieces(parsed: ParsedPage) -> list[Piece]:

@@ -19,6 +19,7 @@ from budwood.documents.readers.pdf.geometry import (
     parted,
 )
 from budwood.documents.readers.pdf.rows import ruled_rows, under_their_headers, unruled_rows
+from budwood.documents.readers.tables import figures
 
 MOST_IN_MARGIN = 2
 """The blocks of a running head or foot."""
@@ -27,7 +28,8 @@ _WIDER = 0.8
 """How much wider than within it a gap at a table's end may be, in heights of a line."""
 _MOST_WRAPPED = 6
 _FEWEST_COLUMNS = 3
-"""Of a lone row at a page's top. A running head has two."""
+_FEWEST_ROWS = 3
+"""What makes a table of a block that LiteParse took for a paragraph."""
 
 
 def with_whole_tables(
@@ -38,9 +40,10 @@ def with_whole_tables(
     seeds = [block for block in blocks if block.kind in _TABULAR]
     seeds.sort(key=lambda block: (not block.columns, -len(block.rows)))
     owners: dict[Piece, Block] = {}
-    for seed in [*seeds, *(block for block in at_top if block.kind not in _TABULAR)]:
-        free = [piece for piece in pieces if piece not in owners]
-        if own := _inside(seed, free):
+    for seed in [*seeds, *(block for block in blocks if block.kind not in _TABULAR)]:
+        own = [piece for piece in _inside(seed, pieces) if piece not in owners]
+        if len(own) >= _FEWEST_COLUMNS or (own and seed.kind == "table"):
+            free = [piece for piece in pieces if piece not in owners]
             if seed.columns:
                 table, own = _ruled(seed, own, free, blocks)
             else:
@@ -78,18 +81,27 @@ def _unruled(
         found = sum(map(any, itertools.zip_longest(*seed.rows)))
         if found < 2 or (len(columns) < found and len(own) == count):
             return seed, []
-    elif len(columns) < _FEWEST_COLUMNS or not (seed.kind in _TABULAR or fit(own, earlier)):
+    elif len(columns) < _FEWEST_COLUMNS:
         return seed, []
     above, below, columns = _beside(own, free, columns, new_columns=True)
     own = [*above, *own, *below]
     if earlier and fit(cells := parted(own, earlier), earlier) and (at_top or above):
         columns = columns_of(cells, earlier)
+    elif seed.kind not in _TABULAR and not _holds_figures(lines_of(own)):
+        return seed, []
     else:
         cells = parted(own, columns)
         columns = under_their_headers(lines_of(cells), columns)
     if len(columns) < 2:
         return seed, []
     return Block(around(own), unruled_rows(cells, columns), "table", columns), own
+
+
+def _holds_figures(lines: list[list[Piece]]) -> bool:
+    """As a table does, and neither a list nor columns of prose."""
+    rows = [line for line in lines if len(line) > 1]
+    with_figures = sum(bool(figures([piece.text for piece in row])) for row in rows)
+    return len(rows) >= _FEWEST_ROWS and 2 * with_figures >= len(lines)
 
 
 def _beside(
@@ -102,7 +114,7 @@ def _beside(
     below = lines_of([piece for piece in near if piece.box.middle[1] > box.bottom])
     sides: list[list[Piece]] = [[], []]
     for side, lines in zip(sides, (above, below), strict=True):
-        wrapped = 0
+        wrapped = sure = 0
         for line in lines:
             cells, its = parted(line, columns), around(line)
             gap, height = max(its.top - box.bottom, box.top - its.bottom), its.bottom - its.top
@@ -112,9 +124,13 @@ def _beside(
             # Alone in the first column, it is more often a title or a note than a cell's rest.
             if wrapped and (overlaps(its, columns[0]) or not new_columns):
                 widest = min(inner, default=0) + _WIDER * height / 4 if new_columns else -height
-            if not shared or wrapped > _MOST_WRAPPED or gap > widest or joins_two(cells, columns):
+            if wrapped > _MOST_WRAPPED:  # Prose that is set as far in as a column.
+                del side[sure:]
+                break
+            if not shared or gap > widest or joins_two(cells, columns):
                 break
             side += line
+            sure = sure if wrapped else len(side)
             box = around([Piece(box, ""), *line])
             columns = columns_of(cells, columns) if new_columns else columns
     return sides[0], sides[1], columns

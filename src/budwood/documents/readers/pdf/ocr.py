@@ -15,6 +15,7 @@ from budwood.documents.readers.pdf.geometry import lines_of
 LONGEST_SIDE = 2000
 """In pixels: about 170 to the inch."""
 _FONT_SIZE = 10
+_SURE = 0.9
 # Each counts against the limit on CPU time, also while it only waits for the others.
 _THREADS = min((os.cpu_count() or 1) // 2, 4) or 1
 
@@ -35,8 +36,9 @@ def recognised(picture: Any) -> bytes | None:
     """A PDF of one page, or None if the picture has no words."""
     found = _engine()(picture)
     if found.txts and _is_sideways(found.boxes):
-        turned = (_engine()(picture.rotate(way, expand=True), use_cls=False) for way in (90, 270))
-        found = max(turned, key=lambda one: sum(one.scores or ()))
+        found = max((_engine()(picture.rotate(way, expand=True)) for way in (90, 270)), key=_sure)
+    elif found.txts and np.mean(found.scores) < _SURE:
+        found = max(found, _engine()(picture.rotate(180)), key=_sure)
     return _as_pdf(_levelled(found.boxes, found.txts)) if found.txts else None
 
 
@@ -46,7 +48,13 @@ def _engine() -> Any:
 
     # Its models are in its package, so nothing is fetched.
     threads = {"EngineConfig.onnxruntime.intra_op_num_threads": _THREADS}
-    return functools.partial(RapidOCR(params=threads), use_cls=True)
+    return functools.partial(RapidOCR(params=threads), use_cls=False)
+
+
+def _sure(found: Any) -> float:
+    """About how many letters were read right."""
+    pairs = zip(found.txts or (), found.scores or (), strict=True)
+    return float(sum(len(text) * score**4 for text, score in pairs))
 
 
 def _is_sideways(corners: Any) -> bool:

@@ -33,9 +33,9 @@ def paragraphs(page: pypdfium2.PdfTextPage) -> Iterator[str]:
         end = start + len(line.encode("utf-16-le")) // 2
         if visible(line).strip():
             lines.append(line)
-            steps.append(0.0 if above is None else above - _height(page, start))
+            steps.append(0.0 if above is None else above - origin(page, start)[2])
             # Not the start's height: PDFium joins two lines where a word is hyphenated.
-            above = _height(page, end - 1)
+            above = origin(page, end - 1)[2]
         start = end + 2
     down = sorted(step for step in steps if step > 1)
     usual = down[len(down) // 4] if down else 0.0
@@ -49,7 +49,9 @@ def paragraphs(page: pypdfium2.PdfTextPage) -> Iterator[str]:
         yield "\n".join(paragraph)
 
 
-def _height(page: pypdfium2.PdfTextPage, index: int) -> float:
+def origin(page: pypdfium2.PdfTextPage, text_index: int) -> tuple[int, float, float]:
+    """A character's own index, and where its baseline begins."""
+    index = raw.FPDFText_GetCharIndexFromTextIndex(page.raw, text_index)
     x, y = ctypes.c_double(), ctypes.c_double()
-    raw.FPDFText_GetCharOrigin(page, raw.FPDFText_GetCharIndexFromTextIndex(page, index), x, y)
-    return y.value
+    raw.FPDFText_GetCharOrigin(page.raw, index, x, y)
+    return index, x.value, y.value

@@ -1,6 +1,5 @@
 """Exponents and footnote marks. Only the place of each character tells them."""
 
-import ctypes
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from pypdfium2 import raw
 
 from budwood.documents.readers.exponents import RAISED
 from budwood.documents.readers.pdf.blocks import Block
+from budwood.documents.readers.pdf.plain import origin
 
 # Where one may begin. PDFium often puts a line break before it.
 _START = re.compile(r"(?<=[^\s\d])\s{0,2}[-−–+]?\d|(?<=\d)\s{0,2}[-−–+]?[^\W_]")
@@ -50,6 +50,9 @@ def _raised(page: pypdfium2.PdfTextPage, drawn: str) -> Iterator[_Raised]:
     at = 0
     while found := _START.search(text, at):
         at = start = found.end() - len(found[0].lstrip())
+        if origin(page, start)[2] <= origin(page, found.start() - 1)[2]:  # As nearly all are.
+            at += 1
+            continue
         base, first = _character(page, found.start() - 1), _character(page, start)
         if not (_is_above(first, base) and -base.size < first.x - base.right < base.size / 2):
             at += 1
@@ -68,13 +71,12 @@ def _is_above(one: _Character, base: _Character) -> bool:
 
 
 def _character(page: pypdfium2.PdfTextPage, text_index: int) -> _Character:
-    index = raw.FPDFText_GetCharIndexFromTextIndex(page, text_index)
-    x, y, box, matrix = ctypes.c_double(), ctypes.c_double(), raw.FS_RECTF(), raw.FS_MATRIX()
-    raw.FPDFText_GetCharOrigin(page, index, x, y)
+    index, x, y = origin(page, text_index)
+    box, matrix = raw.FS_RECTF(), raw.FS_MATRIX()
     raw.FPDFText_GetLooseCharBox(page, index, box)
     raw.FPDFText_GetMatrix(page, index, matrix)
     size = abs(raw.FPDFText_GetFontSize(page, index) * matrix.d)
-    return _Character(x.value, y.value, box.right, size)
+    return _Character(x, y, box.right, size)
 
 
 def _mark(blocks: Sequence[Block], raised: _Raised, *, least_context: int) -> None:
