@@ -30,6 +30,7 @@ def test_state_is_restored_only_where_it_fits(engine):
     assert sequence.predict([9]).tobytes() == expected
 
 
+@pytest.mark.skipif("config.getoption('--gpu')", reason="A GPU finishes each batch.")
 def test_a_batch_stops_part_of_the_way_and_leaves_no_trace(engine):
     class SetSoon(threading.Event):
         asked = 0

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from budwood import InputError
+from budwood import BudwoodError, InputError
 from budwood.engine import EngineSettings, hardware, load_engine, machine, model_file, native
 from budwood.engine.footprint import Footprint
 from budwood.engine.placement import Placement, place
@@ -119,6 +119,19 @@ def test_a_small_gpu_is_not_overfilled_and_its_blocks_hit(
         assert not engine.gpu_layers or 0 < taken <= size * 1e6
         assert hit(start(model), texts=[prose(size, 200)]).miss is None
     assert placements > {(-1, 32768), (-1, 16384), (-1, 8192), (0, 8192)}
+
+
+@with_a_gpu
+def test_a_gpu_that_is_full_is_not_taken_for_a_damaged_file(start, monkeypatch):
+    def refusing(path, parameters):
+        if parameters.no_alloc:
+            return load(path, parameters)
+        return native._errors.append("llama_model_load: unable to allocate Vulkan0 buffer")
+
+    load = native.lib.llama_model_load_from_file
+    monkeypatch.setattr(native.lib, "llama_model_load_from_file", refusing)
+    with pytest.raises(BudwoodError, match=r"no room.*BUDWOOD_GPU_MEMORY"):
+        start().load()
 
 
 def test_the_engine_is_freed_before_the_program_exits(tiny):

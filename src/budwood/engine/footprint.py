@@ -89,7 +89,8 @@ class DryRun:
                 f"The engine cannot start ({native.first_error()}). Try --kv-type f16."
             )
         lib.llama_free(opened)
-        return "".join(lines)
+        # The host program may have chosen a locale that writes a decimal comma.
+        return re.sub(r"(?<=\d),(?=\d\d MiB)", ".", "".join(lines))
 
 
 def _is_host(buffer_type: str) -> bool:

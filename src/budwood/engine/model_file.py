@@ -19,6 +19,7 @@ _PACKED_SHARE = 0.6
 # By GGUF's numbers for pooling: the tokens whose vectors are added up to that of their text.
 _POOLED = {"1": slice(None), "2": slice(1), "3": slice(-1, None)}
 _RANKS = "4"
+_NO_MEMORY = re.compile("allocat|out ?of ?(device ?)?memory", re.IGNORECASE)
 
 
 class _HeaderOnly(ctypes.Structure):
@@ -101,9 +102,16 @@ def _load(path: Path, parameters: Any) -> Any:
     native.forget_errors()
     with native.devices_lock:
         model = lib.llama_model_load_from_file(os.fsencode(path), parameters)
-    if not model:
-        raise load_error(path, native.first_error())
-    return model
+    if model:
+        return model
+    reason = native.first_error()
+    # The dry run has shown by now that the file is sound.
+    if parameters.n_gpu_layers and not parameters.no_alloc and _NO_MEMORY.search(reason):
+        raise BudwoodError(
+            f"The GPU has no room for {path} ({reason}). End other programs that use it, or set "
+            "BUDWOOD_GPU_MEMORY to what they leave, or lower --gpu-layers."
+        )
+    raise load_error(path, reason)
 
 
 def load_adapter(model: Any, path: Path) -> Any:
