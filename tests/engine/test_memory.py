@@ -39,6 +39,8 @@ def test_the_estimate_is_what_is_allocated(
         engine = load_engine([model], EngineSettings(1, 65536, kv_type, None, attention), tmp_path)
         engine.close()
         assert engine.token_bytes == KV_HEADS[architecture] * 2 * HEAD * value_bytes
+        assert bool(engine._footprint.recurrent_layers) == bool(engine.checkpoint_bytes)
+        assert bool(engine._footprint.kv_layers) == bool(engine.token_bytes)
         if engine.exactness == "portable":
             assert engine.state_bytes(1, 1) == engine.token_bytes
         if attention == "flash":
@@ -57,8 +59,8 @@ def test_a_hybrid_gets_the_context_that_its_attention_layers_allow(start, tmp_pa
 
 def placed(*gpus, host=64 * GB, **settings):
     """A model of 17 GB in 32 layers and its output, with 4 GB of KV at 32,768 tokens."""
-    footprint, layers = Footprint(131072, 131072, 0), [GB, *[GB // 2] * 32]
-    sizes = [int(size * GB) for size in gpus]
+    footprint = Footprint(131072, 131072, 0, list(range(32)), [])
+    layers, sizes = [GB, *[GB // 2] * 32], [int(size * GB) for size in gpus]
     return place(EngineSettings(**settings), footprint, layers, lambda _: GB // 2, sizes, host)
 
 
@@ -105,20 +107,19 @@ def test_a_small_gpu_is_not_overfilled_and_its_blocks_hit(
     model = write_model(tmp_path / "model", architecture=architecture, context=32768)
     monkeypatch.setattr(native, "_listeners", [lines := []])
     placements = set()
-    for size in range(60, 0, -1):
+    # In MB. The graph of a batch takes most, and doubles with the context.
+    for size in (60, 40, 25, 14.5, 13, 8):
         monkeypatch.setenv("BUDWOOD_GPU_MEMORY", f"{size}MB")
-        with start(model) as budwood:
-            engine = loaded(budwood).engine
-        if (placement := (engine.gpu_layers, engine.context)) in placements:
-            continue
-        placements.add(placement)
+        engine = loaded(start(model)).engine
+        placements.add((engine.gpu_layers, engine.context))
         lines.clear()
         miss(start(model), texts=[prose(size, 200)])
         on_gpu = [line for line in lines if not re.search("CPU|_Host", line)]
         taken = sum(allocated(on_gpu, kind) for kind in ("model", "KV", "RS", "compute"))
         assert not engine.gpu_layers or 0 < taken <= size * 1e6
         assert hit(start(model), texts=[prose(size, 200)]).miss is None
-    assert placements > {(-1, 32768), (-1, 16384), (-1, 8192), (0, 8192)}
+    assert placements >= {(-1, 32768), (-1, 16384), (-1, 8192), (0, 8192)}
+    assert architecture != "llama" or any(layers > 0 for layers, _ in placements)
 
 
 @with_a_gpu

@@ -21,6 +21,8 @@ from budwood.util.errors import BudwoodError
 
 _KV = re.compile(r"llama_kv_cache\w*: size = *([\d.]+) MiB")
 _RECURRENT = re.compile(r"llama_memory_recurrent: size = *([\d.]+) MiB")
+_KV_LAYER = re.compile(r"llama_kv_cache\w*: layer +(\d+): dev")
+_RECURRENT_LAYER = re.compile(r"llama_memory_recurrent, layer +(\d+): dev")
 _COMPUTE = re.compile(r"(\S+) compute buffer size = *([\d.]+) MiB")
 _MIB = 1 << 20
 
@@ -32,6 +34,8 @@ class Footprint:
     """The KV of one token. A sliding-window layer keeps all of its own, and counts in full."""
     recurrent_bytes: int
     """All that is allocated for recurrent layers, whatever the context."""
+    kv_layers: list[int]
+    recurrent_layers: list[int]
 
 
 class DryRun:
@@ -50,13 +54,14 @@ class DryRun:
             with self._model(on_gpu=False) as model:
                 log, trained = self._log(model, tokens, 32), lib.llama_model_n_ctx_train(model)
             kv, recurrent = (sum(map(float, size.findall(log))) for size in (_KV, _RECURRENT))
-            found = Footprint(trained, round(kv * _MIB / tokens), round(recurrent * _MIB))
+            layers = (list(map(int, kind.findall(log))) for kind in (_KV_LAYER, _RECURRENT_LAYER))
+            found = Footprint(trained, round(kv * _MIB / tokens), round(recurrent * _MIB), *layers)
             return json.dumps(astuple(found))
 
-        return Footprint(*json.loads(self._digests.remember(["footprint", self._key], measure)))
+        return Footprint(*json.loads(self._digests.remember(["caches", self._key], measure)))
 
     def compute_bytes(self, context: int) -> int:
-        """What a batch's graph takes on each GPU."""
+        """What a batch's graph takes on each GPU, if all layers are there."""
 
         def measure() -> str:
             with self._model(on_gpu=True) as model:
@@ -64,7 +69,7 @@ class DryRun:
             on_gpus = (size for name, size in _COMPUTE.findall(log) if not _is_host(name))
             return str(round(max(map(float, on_gpus), default=0) * _MIB))
 
-        return int(self._digests.remember(["compute", self._key, context], measure))
+        return int(self._digests.remember(["graph", self._key, context], measure))
 
     @contextlib.contextmanager
     def _model(self, *, on_gpu: bool) -> Iterator[Any]:

@@ -31,19 +31,22 @@ def place(
     """`layer_bytes` has the weights in the order that they go to a GPU. Given settings stand."""
     count, trained = len(layer_bytes), footprint.trained_context
 
-    def share(layers: int) -> float:
-        """Of the KV. The first to go is the output layer, which has none."""
-        return max(layers - 1, 0) / max(count - 1, 1)
+    def share(layers: int, among: list[int]) -> float:
+        """The output goes to the GPU first, and then the last layers."""
+        return sum(number >= count - layers for number in among) / max(len(among), 1)
 
     def fits(layers: int, context: int) -> bool:
-        kv = context * footprint.token_bytes + footprint.recurrent_bytes
-        # A layer that stays behind is copied over for each large batch.
-        weights = sum(layer_bytes[:layers]) + max(layer_bytes[layers:], default=0)
-        room = sum(gpu_memory) - weights - kv * share(layers)
-        return room >= 0 and room >= len(gpu_memory) * compute_bytes(context)
+        kv = context * footprint.token_bytes
+        state = footprint.recurrent_bytes * share(layers, footprint.recurrent_layers)
+        held = sum(layer_bytes[:layers]) + kv * share(layers, footprint.kv_layers) + state
+        room = (sum(gpu_memory) - held) / len(gpu_memory)
+        if layers < count:
+            # A layer that stays with the CPU is copied over for each large batch, with its KV.
+            room -= max(layer_bytes[layers:]) + kv / max(len(footprint.kv_layers), 1)
+        return room >= 0 and room >= compute_bytes(context)
 
     def host_fits(layers: int, context: int) -> bool:
-        token_bytes = round(footprint.token_bytes * (1 - share(layers)))
+        token_bytes = round(footprint.token_bytes * (1 - share(layers, footprint.kv_layers)))
         return context <= fit_context(trained, token_bytes, host_memory)
 
     given = settings.gpu_layers
