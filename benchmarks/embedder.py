@@ -2,20 +2,24 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import in_new_process, seconds
+from benchmarks.measuring import alternating, in_new_process, seconds
 from benchmarks.setting import Setting
+from budwood.documents.pages import pages_of
+from budwood.documents.readers import Content
 from budwood.models import DEFAULT_EMBEDDER
 from budwood.models.names import split_quant
 from budwood.search.embedder import Embedder
+from budwood.search.passages import passages
 
 LANGUAGES = ("en", "de", "zh")
 QUESTION = (
@@ -47,9 +51,10 @@ json.dump(times, sys.stdout)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, help="holds xquad/xquad.{en,de,zh}.json and text2sql/")
+    parser.add_argument("data", type=Path, help="holds books/, xquad/ and text2sql/")
     parser.add_argument("embedders", nargs="*", default=[DEFAULT_EMBEDDER])
-    parser.add_argument("--texts", type=int, default=100, help="of each language, to compare")
+    parser.add_argument("--texts", type=int, default=100, help="of each language, and pages")
+    parser.add_argument("--onnx", type=Path, help="for `pages`: the embedder as an ONNX file")
     parser.add_argument(
         "--python", default=sys.executable, help="an interpreter with sentence-transformers"
     )
@@ -147,4 +152,39 @@ def speed(setting: Setting, embedder: Embedder, label: str) -> None:
         setting.record(f"{label}, in a new process", "peak memory, MB", finished.peak_mb)
 
 
-PARTS = (agreement, paragraphs, queries, speed)
+@for_each_embedder
+def pages(setting: Setting, embedder: Embedder, label: str) -> None:
+    """A book's pages, as `add` embeds them. Both sides use our tokenizer."""
+    book = min((setting.data / "books").glob("*.txt")).read_text()
+    some = list(itertools.islice(pages_of(Content(book, "line")), setting.texts))
+    texts = [text for page in some for text in passages(page.text, page.heading)]
+    workload, ways = f"{label}, pages a second", {"Budwood": embedder.embed}
+    if setting.onnx:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = setting.threads
+        session = onnxruntime.InferenceSession(setting.onnx, options)
+        for size in (1, 16):
+            ways[f"ONNX Runtime, batches of {size}"] = partial(_by_onnx, session, embedder, size)
+        cosine = (_by_onnx(session, embedder, 1, texts[:1]) @ embedder.embed(texts[:1]).T).item()
+        setting.expect(cosine > 0.9, f"{setting.onnx} is another model than {label}")
+    for round_ in range(setting.rounds):
+        for name in alternating(ways, round_):
+            setting.record(workload, name, len(some) / seconds(ways[name], texts))
+    for name in list(ways)[1:]:
+        setting.ratio(workload, "Budwood", name)
+
+
+def _by_onnx(session, embedder: Embedder, size: int, texts: list[str]) -> np.ndarray:
+    """Sorted by length, so that little is padding. It pools by the mean."""
+    rows, vectors = sorted(map(embedder._encoder.tokens, texts), key=len), []
+    for batch in (rows[at : at + size] for at in range(0, len(rows), size)):
+        ids = np.array([row + [0] * (len(batch[-1]) - len(row)) for row in batch])
+        mask = (np.arange(ids.shape[1]) < np.array([[len(row)] for row in batch])).astype(np.int64)
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+        vectors.append((session.run(None, inputs)[0] * mask[..., None]).sum(axis=1))
+    return (whole := np.vstack(vectors)) / np.linalg.norm(whole, axis=1, keepdims=True)
+
+
+PARTS = (agreement, paragraphs, queries, speed, pages)

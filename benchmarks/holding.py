@@ -15,8 +15,10 @@ from pathlib import Path
 
 from benchmarks.measuring import BUDWOOD, Finished, alternating, in_new_process
 from benchmarks.setting import SMALL, Setting
-from budwood.documents import asking
 from budwood.documents.archive import Archive
+from budwood.documents.choosing import plan_for
+from budwood.documents.finding import Finder
+from budwood.generation.session import Session
 from budwood.home import Tenant
 
 # Fewer than the books have, so that a step does not overshoot.
@@ -54,7 +56,7 @@ def _fill_past(setting: Setting, home: Path, tokens: int) -> None:
         budwood.store.set_limit("1TB")
         documents, started = budwood.documents(), time.perf_counter()
         while True:
-            documents.add(pieces)
+            documents.add(pieces, embed=False)
             assert not documents.warm().cold_pages, "the disk is full"
             held = budwood.store.stats().tokens
             print(f"{held:,} tokens after {time.perf_counter() - started:.0f} s", file=sys.stderr)
@@ -71,6 +73,7 @@ def _questions(homes: list[Path], count: int) -> list[str]:
     """For pages evenly spaced in the first store, words of theirs that find them in every store."""
     archives = [Archive(Tenant(home), "default") for home in homes]
     pages = list(archives[0].page_texts())
+    finders = [Finder(one, Session(Tenant(homes[0])), None) for one in archives]
 
     def candidates(start: int) -> Iterator[str]:
         for page in pages[start:]:
@@ -78,8 +81,8 @@ def _questions(homes: list[Path], count: int) -> list[str]:
             for at in range(0, len(words), 10):
                 # The time makes the question new to the store.
                 question = f"{' '.join(words[at : at + 10])} {int(time.time()) % 97}?"
-                chosen = (asking.choose(question, one.search(question), 1) for one in archives)
-                if all([source.text for source in sources] == [page] for sources in chosen):
+                chosen = (plan_for(question, finder, 1).readings for finder in finders)
+                if all([one.source.text for one in readings] == [page] for readings in chosen):
                     yield question
 
     return [next(candidates(at * len(pages) // count)) for at in range(count)]
@@ -87,7 +90,7 @@ def _questions(homes: list[Path], count: int) -> list[str]:
 
 def compare(setting: Setting) -> None:
     homes = {name: setting.folder / name for name in ("whole", "tenth")}
-    flags = [*setting.flags(), "--pages=1", "--max-tokens=8", "--json"]
+    flags = [*setting.flags(), "--pages=1", "--embedder=none", "--max-tokens=8", "--json"]
 
     def ask(home: str, question: str, *more: str) -> Finished:
         return in_new_process(homes[home], *BUDWOOD, "ask", *flags, *more, "--", question)

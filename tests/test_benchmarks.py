@@ -39,9 +39,12 @@ CASES = {
     "calls": ("", {"conformance": "all | fail"}),
     "builds": ("PYTHON --prompts=1", {"turns": "equal to their build's fresh run | 4 |"}),
     "documents": (
-        ". --limit=1",
+        ". --limit=1 --documents=manual --questions=manual.jsonl",
         {
             "search": "zh, 1 questions | right page first, % | 100 |",
+            "paraphrases": "among 1 pages, 1 questions | among three, % | 0 |",
+            "latency": "a search among the books | ms",
+            "growth": "search, peak MB | ratio: large / small",
             "facts": "page pasted, 1 questions | right",
             "declining": "an article not added, 1 questions | declined",
             "speed": "fresh over warm",
@@ -54,6 +57,7 @@ CASES = {
             "paragraphs": "zh questions on en paragraphs, right first, % | 50 |",
             "queries": "towns, 1 questions | right query, % | 100 |",
             "speed": "in a new process | loading, ms",
+            "pages": "pages a second | Budwood",
         },
     ),
     "graft": (
@@ -171,6 +175,8 @@ def stand_ins():
         for text in ("Bob sails boats on the lake.", "Ada prunes quinces in the winter.")
     ]
     files |= {f"xquad/xquad.{tongue}.json": {"data": articles} for tongue in ("en", "de", "zh")}
+    files["manual/dogs.txt"] = "Dogs must be on a lead."
+    files["manual.jsonl"] = [{"question": "Can pets roam?", "file": "dogs.txt", "mark": "a lead"}]
     files["text2sql/towns.json"] = [
         {"sentences": [{"text": text, "question-split": split} for text, split in sentences]}
         for sentences in ([("who rules it", "train")], [("how big", "dev"), ("how big?", "test")])

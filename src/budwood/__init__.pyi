@@ -15,6 +15,7 @@ from .documents.adding import Added as Added
 from .documents.archive import Document as Document, Skill as Skill, Source as Source
 from .documents.asking import Cited as Cited
 from .documents.collection import Documents as Documents, WarmPlan as WarmPlan
+from .documents.grounding import Support as Support
 from .documents.skills import Skills as Skills
 from .engine import CancelledError as CancelledError
 from .generation.chat import Chat as Chat

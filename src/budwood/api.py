@@ -20,6 +20,7 @@ from budwood.generation.model import Model
 from budwood.generation.request import Answer, Warmed
 from budwood.generation.session import Session
 from budwood.home import Home, Tenant
+from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER
 from budwood.options import PathLike, PrefixOptions, RunOptions, prefix_of, prompt_of, request_of
 from budwood.prompt.messages import Message, Prompt, before_question
 from budwood.search.embedder import Embedder
@@ -72,8 +73,8 @@ class Budwood:
         self.remote = os.fspath(remote) or None
         self._blocks = _block_store(self._home, self.remote)
         self._model = Model(self.model, settings, self._home, self._blocks, parallel=parallel)
-        self.embedder = _embedder_name(embedder)
-        self._embedder = Embedder(self.embedder, threads) if self.embedder else None
+        self._embedder = _embedder(embedder, threads)
+        self.embedder = self._embedder.name if self._embedder else None
 
     @property
     def loaded(self) -> bool:
@@ -138,13 +139,13 @@ class Budwood:
         """A collection of documents, to add to, search and ask."""
         from budwood.documents.collection import Documents
 
-        return Documents(self._model, self._asking(cancel), collection)
+        return Documents(self._model, self._asking(cancel), collection, embedder=self._embedder)
 
     def skills(self, collection: str = "default") -> Skills:
         """The manuals that the option `skill` can name."""
         from budwood.documents.skills import Skills
 
-        return Skills(self._model, self._session, collection)
+        return Skills(self._model, self._session, collection, embedder=self._embedder)
 
     def audit(self) -> Audit:
         """Proofs of exactness, on this model and machine."""
@@ -199,9 +200,10 @@ class Budwood:
         return skills._apply(prompt, name, fresh=bool(options.get("fresh")))
 
 
-def _embedder_name(given: PathLike | None) -> str | None:
-    name = os.fspath(given or os.environ.get("BUDWOOD_EMBEDDER") or models.DEFAULT_EMBEDDER)
-    return None if name.strip().lower() == models.NO_EMBEDDER else name
+def _embedder(given: PathLike | None, threads: int | None) -> Embedder | None:
+    if name := os.fspath(given or os.environ.get("BUDWOOD_EMBEDDER") or ""):
+        return None if name.strip().lower() == models.NO_EMBEDDER else Embedder(name, threads)
+    return Embedder(models.DEFAULT_EMBEDDER, threads, Embedder(DEFAULT_DOCUMENT_EMBEDDER, threads))
 
 
 def _block_store(home: Home, remote: str | None) -> BlockStore:

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.documents.scripted import script
+
 SHORT = ("--threads=1", "--max-tokens=2")
 
 
@@ -19,10 +21,35 @@ def test_add_search_ask_and_remove(cli, tmp_path):
         lines = cli(*verb, "--questions", questions, "--json").lines
         assert [line["sources"] for line in lines] == [[source], []]
     assert lines[0]["usage"]["grafted_tokens"] > 100
-    assert cli("ask", "When do orders leave?", *SHORT).out.endswith(f"Source: {notes}, lines 1-3\n")
+    assert cli("ask", "When do orders leave?", *SHORT).out == (
+        f"The documents do not say.\nLooked in: {notes}, lines 1-3\n"
+    )
     assert cli("docs", "rm", notes).status == 0
     assert cli("docs", "list", "--json").json == []
     assert "is empty" in cli("ask", "When do orders leave?").err
+
+
+def test_a_conversation_shows_its_quotes_and_how_it_read_a_follow_up(cli, tmp_path, monkeypatch):
+    (notes := tmp_path / "notes.txt").write_text("Orders leave\non Tuesdays. Ines packs orders.")
+    script(monkeypatch, {"Who packs them?": "Ines does.", "When do": "On Tuesdays."})
+    cli("add", notes)
+    result = cli(
+        "ask", "--chat", "--threads=1", piped=b"When do orders leave?\n\nWho packs them?\n"
+    )
+    assert result.out.splitlines() == [
+        *("? When do orders leave?", "On Tuesdays.", f"Source: {notes}, lines 1-2"),
+        *("> Orders leave on Tuesdays.", "? Who packs them?", "Ines does."),
+        *(f"Source: {notes}, lines 1-2", "> Ines packs orders."),
+    ]
+    assert "Read as: When do orders leave? Who packs them?" in result.err
+
+
+def test_embedding_later(cli, tmp_path, tiny_embedder):
+    (tmp_path / "notes.txt").write_text("Orders leave on Tuesdays.")
+    cli("add", tmp_path / "notes.txt")
+    flags = ("--embedder", tiny_embedder, "--json")
+    assert [cli("docs", "embed", *flags).json["embedded"] for _ in range(2)] == [1, 0]
+    assert cli("search", "orders", *flags).json["sources"]
 
 
 def test_skills(cli, tmp_path):
@@ -45,6 +72,8 @@ def test_skills(cli, tmp_path):
         ["ask", "x", "--pages=0"],
         ["search", "x", "--questions", "also"],
         ["docs", "rm", "nothing"],
+        ["docs", "embed"],
+        ["docs", "embed", "--embedder", "./gone.gguf"],
         ["skills", "add", "."],
         ["run", "x", "--skill", "unknown"],
     ],

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from budwood import InputError
-from budwood.documents.asking import NOT_FOUND, declines, prompt_for
+from budwood.documents.asking import NOT_FOUND, prompt_for
 from budwood.documents.pages import LARGEST_PAGE, pages_of
 from budwood.documents.readers import Content
 from budwood.engine.llama import LlamaEngine
@@ -89,19 +89,6 @@ def test_ask_grafts_its_page_and_equals_fresh(documents, start):
     assert (fresh.usage.grafted_tokens, [KEY in s.text for s in answer.sources]) == (0, [True])
 
 
-def test_a_question_that_needs_two_pages_gets_both(documents):
-    both = "Who services the irrigation pump, and where does the cider cellar key hang?"
-    documents.warm()
-    answer = documents.ask(both, max_tokens=2)
-    assert sorted((KEY in s.text, PUMP in s.text) for s in answer.sources) == [
-        (False, True),
-        (True, False),
-    ]
-    assert answer.logits_sha256 == documents.ask(both, max_tokens=2, fresh=True).logits_sha256
-    assert answer.usage.grafted_tokens > len(answer.sources[0].text) / 2
-    assert len(documents.ask(both, max_tokens=1, pages=1).sources) == 1
-
-
 def test_where_nothing_fits_it_says_so_and_loads_no_model(start, documents):
     answer = start("no-such-model").documents().ask("Who painted the Zanzibar lighthouse green?")
     assert (answer.text, answer.declined, answer.sources, answer.fingerprint) == (
@@ -110,10 +97,6 @@ def test_where_nothing_fits_it_says_so_and_loads_no_model(start, documents):
         [],
         None,
     )
-    assert [declines(reply) for reply in ('"The documents do not say".', "Behind the door.")] == [
-        True,
-        False,
-    ]
 
 
 @pytest.mark.parametrize(
@@ -236,19 +219,6 @@ def test_a_log_that_grows_keeps_its_pages():
         return {page.text for page in pages_of(Content("".join(lines), "line"))}
 
     assert len(pages(2003) - pages(2000)) <= 3 < 40 < len(pages(2000))
-
-
-@pytest.mark.parametrize(
-    ("reply", "declined"),
-    [
-        ("The text does not explicitly state where it meets.", True),
-        ("The file does not mention who repairs it.", True),
-        ("<think>It is there.</think>\nThe text doesn't specify that.", True),
-        ("On Tuesdays. The file does not say at what hour.", False),
-    ],
-)
-def test_declining_in_the_models_own_words(reply, declined):
-    assert declines(reply) == declined
 
 
 def test_a_file_that_is_only_out_of_reach_keeps_its_text(budwood, tmp_path):

@@ -5,6 +5,7 @@ import openai
 import pytest
 
 from budwood.models import ModelInfo
+from tests.documents.scripted import script
 from tests.library.support import BOXES, boxes
 from tests.server.support import TOOLS, cached, digest
 from tests.support import block_files, prose
@@ -49,6 +50,20 @@ def test_upload_ask_and_remove(api, home, start, chat_model):
     assert digest(reply) == start(chat_model).documents().ask(question, max_tokens=4).logits_sha256
     assert api.http.delete("/api/documents?path=upload:farm.txt").status_code == 200
     assert len(block_files(home)) == 1, "the instruction alone"
+
+
+def test_a_follow_up_is_answered_with_its_support(serve, monkeypatch, tiny_embedder):
+    monkeypatch.setenv("BUDWOOD_EMBEDDER", str(tiny_embedder))
+    api, asked = serve(), "Who oils the quince press?"
+    job = api.job("/api/documents", b"The quince press is old. Ines oils it.", name="farm.txt")
+    assert job["progress"]["task"] == "Embedding"
+    script(monkeypatch, {"Q: Who oils it?": asked, asked: "Ines oils it."})
+    turns = [("user", "Is the quince press new?"), ("assistant", "No."), ("user", "Who oils it?")]
+    body = {"model": "budwood/docs", "messages": [{"role": r, "content": c} for r, c in turns]}
+    reply = api.http.post("/v1/chat/completions", json=body).json()
+    assert reply["choices"][0]["message"]["content"] == "Ines oils it."
+    assert reply["budwood"]["read_as"] == asked
+    assert [one["quote"] for one in reply["budwood"]["support"]] == ["Ines oils it."]
 
 
 def test_a_bad_file_fails_its_job_with_the_reason(api):

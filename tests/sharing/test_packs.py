@@ -8,6 +8,7 @@ from hypothesis import given, settings, strategies as st
 from xxhash import xxh3_128_digest
 
 from budwood import BudwoodError, InputError, Task
+from budwood.documents.asking import prompt_for
 from budwood.store.transfer import BlockTransfer
 from tests.library.support import BOXES, learned
 from tests.sharing.support import QUESTION, SYSTEM, blocks_of, knowledge_of
@@ -248,11 +249,15 @@ def test_the_limit_is_kept_and_damage_is_not_exported(here, there, pack):
 
 
 def test_a_selection_leaks_no_page_that_was_read_before_its_own(budwood, there, tmp_path):
-    documents = budwood.documents()
-    documents.upload("secret.md", b"Zebra wages ledger: forty crowns.")
-    documents.upload("public.md", b"Quince harvest: October.")
-    asked = documents.ask("Zebra wages ledger and quince harvest?", max_tokens=1)
-    assert [source.path for source in asked.sources] == ["upload:secret.md", "upload:public.md"]
+    """The first release read a second page after the first, in one prompt."""
+    documents, pages = budwood.documents(), ["Zebra wages: forty crowns.", "Quince harvest: May."]
+    budwood.run(prompt_for(pages).messages, max_tokens=1)
+    for count, name in enumerate(("secret.md", "public.md")):
+        documents.upload(name, pages[count].encode())
+        prompts = prompt_for(pages[:count]), prompt_for(pages[: count + 1])
+        keys = budwood._model.keys_added(*prompts, budwood._session)
+        assert keys
+        documents._archive.note_blocks(pages[count], keys)
     assert budwood.sharing().export(tmp_path / "a.pack", names=["upload:public.md"]).blocks == 0
 
 

@@ -1,29 +1,31 @@
 """`add`, `docs`, `search` and `ask`."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from budwood import Budwood, BudwoodError, InputError, Source, WarmPlan
+from budwood import Budwood, BudwoodError, Cited, InputError, Message, Source, WarmPlan
 from budwood.cli.options import (
     AskFlags,
     ClusterFlags,
     Collection,
+    EmbedderName,
     Json,
     ModelFlags,
     ReceiptFlags,
     with_groups,
     without_model,
 )
-from budwood.cli.output import note, one_line, print_json, print_table, savings
+from budwood.cli.output import bars, note, one_line, print_json, print_table, savings
 from budwood.documents.collection import DEFAULT_RESULTS, MAX_QUESTION
 from budwood.util.sizes import format_size
 from budwood.util.text import read_text
 
-app = Typer(help="List and remove documents.")
+app = Typer(help="List, embed and remove documents.")
 
 Questions = Annotated[Path | None, Option(readable=False, help="A file with one on each line.")]
 
@@ -52,7 +54,7 @@ def add(
 
         documents, cluster = budwood.documents(collection), model.cluster(budwood)
         warm_all = partial(cluster.warm, collection) if cluster else documents.warm
-        added = documents.add(*paths)
+        added = documents.add(*paths, embed=False)
         if not json:
             print(
                 f"{added.added:,} added, {added.changed:,} changed, {added.unchanged:,} unchanged, "
@@ -62,6 +64,7 @@ def add(
             )
         if added.ignored and not json:
             note(f"Ignore rules left out {added.ignored:,} files or folders. Name one to add it.")
+        documents.embed()
         left = warm_all(tell) if warm else None
     if json:
         print_json(vars(added) | {"left_to_warm": left})
@@ -79,10 +82,11 @@ def search(
     questions: Questions = None,
     results: Annotated[int, Option(help="The most pages to show.")] = DEFAULT_RESULTS,
     collection: Collection = "default",
+    embedder: EmbedderName = None,
     json: Json = False,
 ) -> None:
-    """Find pages, with no model."""
-    with without_model() as budwood:
+    """Find pages by their words and meaning, with no chat model."""
+    with without_model(embedder) as budwood:
         documents = budwood.documents(collection)
         for asked in _asked(query, questions):
             sources = documents.search(asked, results=results)
@@ -102,26 +106,29 @@ def ask(
     question: Annotated[str | None, Argument()] = None,
     *,
     questions: Questions = None,
+    chat: Annotated[
+        bool, Option("--chat", help="Take follow-up questions: typed, piped or from --questions.")
+    ] = False,
     collection: Collection = "default",
     model: ModelFlags,
     flags: AskFlags,
     receipting: ReceiptFlags,
     json: Json = False,
 ) -> None:
-    """Answer from the documents, and name the source."""
+    """Answer from the documents, and quote the source."""
     with receipting.open() as receipts, model.open() as budwood:
-        documents = budwood.documents(collection)
-        for asked in _asked(question, questions):
-            if questions and not json:
+        documents, history = budwood.documents(collection), list[Message]()
+        is_open = chat and not questions
+        for asked in _conversation(question) if is_open else _asked(question, questions):
+            if not json and (questions or (chat and not sys.stdin.isatty())):
                 print(one_line(f"? {asked}"))
-            answer = documents.ask(asked, on_text=None if json else _print_piece, **vars(flags))
-            if json:
-                print_json({"question": asked} | vars(answer))
-            else:
-                label = "Looked in" if answer.declined else "Source"
-                print(
-                    "", *(f"{label}: {_citation(s)}" for s in answer.sources), sep="\n", flush=True
-                )
+            on_text = None if json else _print_piece
+            answer = documents.ask(asked, history=history, on_text=on_text, **vars(flags))
+            if chat:
+                history += [Message("user", answer.read_as), Message("assistant", answer.content)]
+            print_json({"question": asked} | vars(answer)) if json else _print_sources(answer)
+            if answer.read_as != asked.strip():
+                note(f"Read as: {answer.read_as}")
             note(savings(answer)) if answer.sources else _explain_nothing(budwood, collection)
             if receipts:
                 receipts.add(asked, answer, vars(flags))
@@ -138,6 +145,22 @@ def list_(collection: Collection = "default", json: Json = False) -> None:
             print_table((document.path, f"{document.pages:,} pages") for document in found)
         else:
             _explain_nothing(budwood, collection)
+
+
+@app.command()
+def embed(
+    collection: Collection = "default",
+    embedder: EmbedderName = None,
+    threads: Annotated[int | None, Option(help="Default: all cores.")] = None,
+    json: Json = False,
+) -> None:
+    """Embed the pages that lack it, so that they are found by their meaning."""
+    with Budwood(remote="", embedder=embedder, threads=threads, on_progress=bars) as budwood:
+        if not budwood._embedder:
+            raise InputError("Embedding needs an embedder. Name one with --embedder.")
+        budwood._embedder.for_documents.load(bars)
+        count = budwood.documents(collection).embed()
+    print_json({"embedded": count}) if json else print(f"{count:,} pages embedded.")
 
 
 @app.command()
@@ -164,6 +187,35 @@ def _asked(one: str | None, file: Path | None) -> Sequence[str]:
     return list(filter(None, lines))
 
 
+def _conversation(first: str | None) -> Iterator[str]:
+    if first:
+        yield first
+    is_typed = sys.stdin.isatty()
+    if is_typed:
+        note("Ask a question, and then follow it up. Ctrl-D ends.")
+    while True:
+        print("? " * is_typed, end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return
+        if line.strip():
+            yield line.strip()
+
+
+def _print_sources(answer: Cited) -> None:
+    print()
+    for number, source in enumerate(answer.sources, 1):
+        label = "Looked in" if answer.declined else "Source"
+        label += f" [{number}]" * (len(answer.sources) > 1 and not answer.declined)
+        print(f"{label}: {_citation(source)}")
+        place = source.path, source.location
+        own = (one.quote for one in answer.support if (one.path, one.location) == place)
+        for quote in dict.fromkeys(own):
+            print(f"> {one_line(' '.join(quote.split()))}")
+    sys.stdout.flush()
+    if answer.declined and answer.unsupported:
+        note("The model gave an answer that these pages do not support. --json shows it.")
+
+
 def _citation(source: Source) -> str:
     return one_line(f"{source.path}, {source.location}")
 
@@ -174,6 +226,6 @@ def _print_piece(text: str) -> None:
 
 def _explain_nothing(budwood: Budwood, collection: str) -> None:
     if budwood.documents(collection).list():
-        note("No page holds enough of those words. Try others.")
+        note("No page fits that. Try other words.")
     else:
         note(f"The collection {collection!r} is empty. Fill it with `budwood add PATH`.")

@@ -17,10 +17,9 @@ from budwood.api import PrefixOptions, RunOptions
 from budwood.cli.output import bars, note
 from budwood.engine import Attention, KVType
 from budwood.generation.request import DEFAULT_MAX_TOKENS
-from budwood.models import DEFAULT_EMBEDDER, DEFAULT_MODEL
+from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER, DEFAULT_EMBEDDER, DEFAULT_MODEL
 from budwood.util.defaults import (
     DEFAULT_ANSWER_TOKENS,
-    DEFAULT_PAGES,
     DEFAULT_PROGRAM_TOKENS,
     DEFAULT_SAMPLES,
 )
@@ -40,7 +39,8 @@ _MODEL_HELP = (
 )
 _EMBEDDER_HELP = (
     "The model that finds texts by their meaning, named as with --model, or none for words alone. "
-    f"Default: BUDWOOD_EMBEDDER, else {DEFAULT_EMBEDDER}."
+    f"Default: BUDWOOD_EMBEDDER, else {DEFAULT_DOCUMENT_EMBEDDER} for documents and skills, "
+    f"and {DEFAULT_EMBEDDER} for the rest."
 )
 EmbedderName = Annotated[str | None, Option(metavar="MODEL|none", help=_EMBEDDER_HELP)]
 _ATTENTION_HELP = (
@@ -185,7 +185,9 @@ class EffortFlags(SamplingFlags):
 @dataclass(frozen=True)
 class AskFlags(SamplingFlags):
     max_tokens: Annotated[int, Option(help="The longest reply.")] = DEFAULT_ANSWER_TOKENS
-    pages: Annotated[int, Option(help="The most pages to read.")] = DEFAULT_PAGES
+    pages: Annotated[
+        int | None, Option(help="The most pages to read. Default: by the kind of question.")
+    ] = None
     think: Think = False
 
 

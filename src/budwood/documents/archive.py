@@ -16,7 +16,10 @@ FROM_ELSEWHERE = "elsewhere"
 
 _OURS = "collection = (SELECT id FROM collections WHERE name = ?)"
 _COUNTING = f"SELECT collection, total(pages) FROM documents WHERE {_OURS}"
+_OF_A_DOCUMENT = f"""FROM pages
+    WHERE document = (SELECT id FROM documents WHERE {_OURS} AND path = ?) ORDER BY position"""
 _PAGES_AT_A_TIME = 500
+_LONGEST_TITLE = 100
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,7 @@ class Archive:
             return [name for (name,) in data.execute("SELECT name FROM collections")]
 
     def pages(self, path: str) -> list[Page]:
-        query = f"""SELECT text, location, heading FROM pages WHERE document =
-            (SELECT id FROM documents WHERE {_OURS} AND path = ?) ORDER BY position"""
+        query = f"SELECT text, location, heading {_OF_A_DOCUMENT}"
         with self.data.reading() as data:
             return [Page(*row) for row in data.execute(query, (self.collection, path))]
 
@@ -135,13 +137,41 @@ class Archive:
             last = rows[-1][0]
             yield from (text for _, text in rows)
 
-    def search(self, query: str) -> list[tuple[Hit, Source]]:
-        fetching = """SELECT path, location, text FROM pages
+    def pages_after(self, last: int, count: int) -> list[int]:
+        query = f"""SELECT pages.id FROM pages CROSS JOIN documents ON documents.id = document
+            WHERE {_OURS} AND pages.id > ? ORDER BY pages.id LIMIT ?"""
+        with self.data.reading() as data:
+            return [item for (item,) in data.execute(query, (self.collection, last, count))]
+
+    def pages_of(self, path: str) -> list[int]:
+        with self.data.reading() as data:
+            rows = data.execute(f"SELECT id {_OF_A_DOCUMENT}", (self.collection, path))
+            return [item for (item,) in rows]
+
+    def title(self, path: str) -> str:
+        """Its first line."""
+        query = f"SELECT substr(text, 1, {_LONGEST_TITLE}) {_OF_A_DOCUMENT} LIMIT 1"
+        with self.data.reading() as data:
+            row = data.execute(query, (self.collection, path)).fetchone()
+        return str(row[0]).partition("\n")[0] if row else ""
+
+    def page(self, item: int) -> Page | None:
+        query = "SELECT text, location, heading FROM pages WHERE id = ?"
+        with self.data.reading() as data:
+            row = data.execute(query, (item,)).fetchone()
+        return Page(*row) if row else None
+
+    def source(self, item: int) -> Source:
+        """Only within the snapshot that gave its number."""
+        query = """SELECT path, location, text FROM pages
             JOIN documents ON documents.id = document WHERE pages.id = ?"""
+        with self.data.reading() as data:
+            return Source(*data.execute(query, (item,)).fetchone())
+
+    def hits(self, query: str) -> list[Hit]:
         with self.data.snapshot() as data:
             number, total = data.execute(_COUNTING, (self.collection,)).fetchone()
-            hits = KeywordIndex(data, number).search(query, int(total)) if total else []
-            return [(hit, Source(*data.execute(fetching, (hit.row,)).fetchone())) for hit in hits]
+            return KeywordIndex(data, number).search(query, int(total)) if total else []
 
     def unknown(self, words: list[str]) -> list[str]:
         """Those that no page has."""
@@ -155,9 +185,12 @@ class Archive:
             return [word for word in words if not index.knows(word)]
 
     def skills(self) -> list[Skill]:
-        query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"
+        return sorted(self.numbered_skills().values(), key=lambda skill: skill.name)
+
+    def numbered_skills(self) -> dict[int, Skill]:
+        query = f"SELECT id, name, description, path, text FROM skills WHERE {_OURS} ORDER BY id"
         with self.data.reading() as data:
-            return [Skill(*row) for row in data.execute(query, (self.collection,))]
+            return {item: Skill(*row) for item, *row in data.execute(query, (self.collection,))}
 
     def put_skill(self, name: str, skill: Skill | None) -> list[bytes]:
         """Replace or remove a skill. Returns the keys of blocks that are no longer needed."""
@@ -174,7 +207,7 @@ class Archive:
                     skill.text,
                     text_digest(skill.text),
                 )
-                data.execute("INSERT INTO skills VALUES (?, ?, ?, ?, ?, ?)", row)
+                data.execute("INSERT INTO skills VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
             return _release(data, gone)
 
     def blocks(self, text: str) -> list[bytes]:

@@ -4,19 +4,23 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from budwood.documents import adding, asking
 from budwood.documents.adding import Added
+from budwood.documents.answering import Answering
 from budwood.documents.archive import Archive, Change, Document, Source
-from budwood.documents.asking import NOT_FOUND, Cited
-from budwood.generation.events import Event, Events, Piece
+from budwood.documents.asking import Cited
+from budwood.documents.blocks import PageBlocks
+from budwood.documents.finding import Finder
+from budwood.generation.events import Event, Piece
 from budwood.generation.model import Model
-from budwood.generation.request import Request, Sampling, Timings, Usage, Warmed
+from budwood.generation.request import Sampling, Warmed
 from budwood.generation.session import Session
-from budwood.prompt.messages import PromptTooLongError
-from budwood.prompt.parts import Text
-from budwood.util.defaults import DEFAULT_ANSWER_TOKENS, DEFAULT_PAGES
+from budwood.prompt.messages import Message, PromptTooLongError
+from budwood.search.embedder import Embedder
+from budwood.util.defaults import DEFAULT_ANSWER_TOKENS
 from budwood.util.errors import InputError
 from budwood.util.paths import as_path
 from budwood.util.progress import Progress
@@ -24,7 +28,7 @@ from budwood.util.text import well_formed
 
 DEFAULT_RESULTS = 5
 MAX_QUESTION = 10_000
-MAX_PAGES = 20
+MAX_PAGES = 200
 # Enough to fill each batch, and to have the next page ready when one ends.
 _PAGES_AT_ONCE = 4
 
@@ -39,17 +43,28 @@ class WarmPlan:
 
 
 class Documents:
-    def __init__(self, model: Model, session: Session, collection: str) -> None:
+    def __init__(
+        self, model: Model, session: Session, collection: str, *, embedder: Embedder | None = None
+    ) -> None:
         self._model, self._session, self._on_progress = model, session, session.on_progress
         self._archive = Archive(session.tenant, collection)
+        self._finder = Finder(self._archive, session, embedder)
 
-    def add(self, *paths: str | os.PathLike[str]) -> Added:
-        """Add files and folders. Again, it takes in edits, and drops files that are gone."""
-        return adding.add(self._archive, list(map(_named, paths)), self._apply, self._on_progress)
+    def add(self, *paths: str | os.PathLike[str], embed: bool = True) -> Added:
+        """Add files and folders. Again, it takes in edits, and drops files that are gone.
+
+        Their words can be searched before `embed` begins, and stay so if it is interrupted.
+        """
+        added = adding.add(self._archive, list(map(_named, paths)), self._apply, self._on_progress)
+        if embed:
+            self.embed()
+        return added
 
     def upload(self, name: str, data: bytes, *, replace: bool = True) -> Added:
         """Add a file's content as `upload:NAME`, in place of or beside another of that name."""
-        return adding.add_upload(self._archive, name, data, self._apply, replace=replace)
+        added = adding.add_upload(self._archive, name, data, self._apply, replace=replace)
+        self.embed()
+        return added
 
     def list(self) -> Sequence[Document]:
         return self._archive.documents()
@@ -74,15 +89,20 @@ class Documents:
         self._archive.compact()
         return found
 
+    def embed(self) -> int:
+        """Embed the pages that lack it, and return how many. It goes on where it was stopped."""
+        return self._finder.embed()
+
     def search(self, query: str, *, results: int = DEFAULT_RESULTS) -> Sequence[Source]:
-        """The pages that best match, with no model."""
-        return [source for _, source in self._archive.search(_check(query, results))[:results]]
+        """The pages that best match in words and meaning, with no chat model."""
+        return [found.source for found in self._finder.find(_check(query, results))[:results]]
 
     def ask(
         self,
         question: str,
         *,
-        pages: int = DEFAULT_PAGES,
+        history: Sequence[Message] = (),
+        pages: int | None = None,
         max_tokens: int = DEFAULT_ANSWER_TOKENS,
         temp: float = 0.0,
         top_p: float = 1.0,
@@ -92,42 +112,28 @@ class Documents:
         on_text: Callable[[str], None] | None = None,
         on_event: Callable[[Event], None] = lambda _: None,
     ) -> Cited:
-        """Answer from at most `pages` pages. Where none fits, no model is loaded."""
+        """Answer from at most `pages` pages, with the sentences that support the answer.
+
+        `history` is the conversation so far, which a follow-up needs.
+        """
         sampling, question = Sampling(max_tokens, temp, top_p, seed), _check(question, pages)
+        if not all(isinstance(message, Message) for message in history):
+            raise InputError("`history` takes a list of `Message` objects.")
+        earlier = [
+            Message(message.role, well_formed(message.content, "The conversation"))
+            for message in history
+            if message.role in ("user", "assistant") and message.content.strip()
+        ]
 
         def emit(event: Event) -> None:
             on_event(event)
             if on_text and isinstance(event, Piece):
                 on_text(event.text)
 
-        sources = asking.choose(question, self._archive.search(question), pages)
-        if not sources:
-            emit(Piece(NOT_FOUND))
-            emit(Text(NOT_FOUND))
-            nothing = (Usage(), None, None, Timings(), None)
-            return Cited(NOT_FOUND, "stop", *nothing, content=NOT_FOUND, sources=[], declined=True)
-        unknown_names = self._archive.unknown(asking.names_in(question))
-        while True:
-            texts = [source.text for source in sources]
-            asked = asking.with_warning(question, unknown_names, texts)
-            prompt = asking.prompt_for(texts, asked, think=think)
-            try:
-                self._model.chunk(prompt, self._session)
-                break
-            except PromptTooLongError:
-                if len(sources) == 1:
-                    raise
-                sources.pop()
-        for path in dict.fromkeys(source.path for source in sources):
-            adding.warn_if_outdated(self._archive, path)
-        with (
-            self._making_blocks([] if fresh else texts, think),
-            self._model.generate(Request(prompt, sampling, fresh), self._session) as events,
-        ):
-            for event in events:
-                emit(event)
-            answer = events.answer()
-        return Cited(**vars(answer), sources=sources, declined=asking.declines(answer.text))
+        answering = Answering(
+            self._model, self._session, self._finder, sampling, emit, think=think, fresh=fresh
+        )
+        return answering.answer(question, earlier, pages)
 
     def warm(self, on_plan: Callable[[WarmPlan], None] = lambda _: None) -> WarmPlan:
         """Make every page's blocks, and return what is left: nothing, unless the store is full.
@@ -148,30 +154,15 @@ class Documents:
         return self._plan(set()) if plan.cold_pages else plan
 
     def _warm_pages(self, keep: set[bytes]) -> Iterator[Warmed]:
-        def warm(text: str) -> tuple[contextlib.ExitStack, Events[Warmed]]:
-            with contextlib.ExitStack() as making:
-                making.enter_context(self._making_blocks([text], think=False))
-                events = self._model.warm(asking.prompt_for([text]), self._session, keep)
-                making.enter_context(events)
-                return making.pop_all(), events
-
-        def finish_oldest() -> Warmed:
-            making, events = started.pop(0)
-            with making:
-                return events.answer()
-
-        started = []
-        try:
-            for text in self._archive.page_texts():
-                if self._model.unstored(asking.prompt_for([text]), self._session)[1]:
-                    started.append(warm(text))
-                if len(started) >= self._model.room_for(_PAGES_AT_ONCE):
-                    yield finish_oldest()
-            while started:
-                yield finish_oldest()
-        finally:
-            for making, _ in started:
-                making.close()
+        model, session = self._model, self._session
+        cold = (
+            (text, partial(model.warm, prompt, session, keep))
+            for text in self._archive.page_texts()
+            if model.unstored(prompt := asking.prompt_for([text]), session)[1]
+        )
+        blocks = PageBlocks(model, session, self._archive)
+        with contextlib.closing(blocks.together(cold, _PAGES_AT_ONCE)) as started:
+            yield from (events.answer() for events in started)
 
     def _plan(self, keys: set[bytes]) -> WarmPlan:
         total = sum(document.pages for document in self._archive.documents())
@@ -198,20 +189,6 @@ class Documents:
             keys.update(link.key for link in links)
         return WarmPlan(total, cold_pages, cold_tokens, size)
 
-    @contextlib.contextmanager
-    def _making_blocks(self, texts: Sequence[str], think: bool) -> Iterator[None]:
-        """They are noted first, so that removing a document finds them even after a crash."""
-        noted = {}
-        for count, text in enumerate(texts):
-            before, after = (asking.prompt_for(texts[:n], think=think) for n in (count, count + 1))
-            noted[text] = self._model.keys_added(before, after, self._session)
-            self._archive.note_blocks(text, noted[text])
-        try:
-            yield
-        finally:
-            for text, keys in noted.items():
-                self._model.remove_blocks(self._archive.blocks_if_removed(text, keys))
-
     def _apply(self, change: Change) -> None:
         self._model.remove_blocks(change.unused_blocks)
 
@@ -222,9 +199,9 @@ def _named(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(as_path(path)))
 
 
-def _check(question: str, pages: int) -> str:
+def _check(question: str, pages: int | None) -> str:
     if not 0 < len(question.strip()) <= MAX_QUESTION:
         raise InputError(f"A question needs 1 to {MAX_QUESTION:,} characters.")
-    if not 1 <= pages <= MAX_PAGES:
+    if pages is not None and not 1 <= pages <= MAX_PAGES:
         raise InputError(f"The number of pages must be from 1 to {MAX_PAGES}, not {pages}.")
     return well_formed(question.strip(), "The question")

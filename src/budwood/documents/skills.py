@@ -12,7 +12,11 @@ from budwood.generation.model import Model
 from budwood.generation.session import Session
 from budwood.home.home import check_name
 from budwood.prompt.messages import Message, Prompt, before_question
+from budwood.search.embedder import Embedder
 from budwood.search.likeness import profile
+from budwood.search.passages import passages
+from budwood.search.retriever import retrieve
+from budwood.search.vectors import VectorIndex
 from budwood.util.defaults import AUTO
 from budwood.util.errors import InputError
 from budwood.util.paths import as_path
@@ -23,11 +27,15 @@ _FOLLOW = "Follow the manual above."
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _LEAST_FIT = 0.25
 _MANUAL_WEIGHT = 0.3
+_LEAST_NEARNESS = 0.35
 
 
 class Skills:
-    def __init__(self, model: Model, session: Session, collection: str) -> None:
+    def __init__(
+        self, model: Model, session: Session, collection: str, *, embedder: Embedder | None = None
+    ) -> None:
         self._model, self._session = model, session
+        self._embedder = embedder and embedder.for_documents
         self._archive = Archive(session.tenant, collection)
 
     def add(self, path: str | os.PathLike[str], *, name: str | None = None) -> Skill:
@@ -50,7 +58,18 @@ class Skills:
         return skill
 
     def route(self, request: str) -> Skill | None:
-        """The skill whose name and description, or else whose manual, has the request's words."""
+        """The skill that the request is about, by its words or else by its meaning."""
+        return self._by_words(request) or self._by_meaning(request)
+
+    def _by_meaning(self, request: str) -> Skill | None:
+        skills, on_progress = _Descriptions(self._archive), self._session.on_progress
+        if not (index := VectorIndex.open(skills, self._embedder, on_progress)):
+            return None
+        index.fill(on_progress)
+        near = [m for m in retrieve(request, [], index)[:1] if m.score >= _LEAST_NEARNESS]
+        return self._archive.numbered_skills().get(near[0].item) if near else None
+
+    def _by_words(self, request: str) -> Skill | None:
         asked = profile(request).topics
 
         def fit(skill: Skill) -> float:
@@ -77,6 +96,21 @@ class Skills:
             keys = self._model.keys_added(None, manual, self._session)
             self._archive.note_blocks(skill.text, keys)
         return _following(skill, prompt)
+
+
+class _Descriptions:
+    table = "skill_vectors"
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive, self.data, self.collection = archive, archive.data, archive.collection
+
+    def items_after(self, last: int, count: int) -> list[int]:
+        items = [item for item in self._archive.numbered_skills() if item > last]
+        return items if count < 0 else items[:count]
+
+    def passages(self, item: int) -> list[str]:
+        skill = self._archive.numbered_skills().get(item)
+        return passages(skill.description, skill.name) if skill else []
 
 
 def _following(skill: Skill, prompt: Prompt) -> Prompt:

@@ -97,6 +97,8 @@ _LIBRARY_2 = (
     END""",
 )
 
+_LIBRARY_3 = ("DELETE FROM vectors", "ALTER TABLE vectors RENAME COLUMN wording TO item")
+
 _DOCUMENTS_1 = (
     "CREATE TABLE collections (id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL)",
     """CREATE TABLE documents (
@@ -118,10 +120,45 @@ _DOCUMENTS_1 = (
     "CREATE INDEX text_blocks_by_key ON text_blocks (key)",
 )
 
+# Pages and skills get numbers that are never used again, since their vectors are kept by number.
+_DOCUMENTS_2 = (
+    """CREATE TABLE new_pages (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, document INTEGER NOT NULL, position INTEGER NOT NULL,
+        digest BLOB NOT NULL, location TEXT NOT NULL, heading TEXT NOT NULL, text TEXT NOT NULL
+    )""",
+    "INSERT INTO new_pages SELECT * FROM pages",
+    "DROP TABLE pages",
+    "ALTER TABLE new_pages RENAME TO pages",
+    "CREATE INDEX pages_by_document ON pages (document, position)",
+    "CREATE INDEX pages_by_digest ON pages (digest)",
+    """CREATE TABLE new_skills (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, collection INTEGER NOT NULL, name TEXT NOT NULL,
+        description TEXT NOT NULL, path TEXT NOT NULL, text TEXT NOT NULL, digest BLOB NOT NULL,
+        UNIQUE (collection, name)
+    )""",
+    "INSERT INTO new_skills SELECT NULL, * FROM skills",
+    "DROP TABLE skills",
+    "ALTER TABLE new_skills RENAME TO skills",
+    *(
+        statement.format(kind=kind)
+        for kind in ("page", "skill")
+        for statement in (
+            """CREATE TABLE {kind}_vectors (
+                collection TEXT NOT NULL, embedder TEXT NOT NULL, item INTEGER NOT NULL,
+                vector BLOB NOT NULL, UNIQUE (collection, embedder, item)
+            )""",
+            "CREATE INDEX {kind}_vectors_by_item ON {kind}_vectors (item)",
+            """CREATE TRIGGER {kind}_removed AFTER DELETE ON {kind}s BEGIN
+                DELETE FROM {kind}_vectors WHERE item = old.id;
+            END""",
+        )
+    ),
+)
+
 MIGRATIONS: dict[str, Sequence[Migration]] = {
     "settings": [_SETTINGS_1],
-    "library": [_LIBRARY_1, _LIBRARY_2],
-    "documents": [_DOCUMENTS_1],
+    "library": [_LIBRARY_1, _LIBRARY_2, _LIBRARY_3],
+    "documents": [_DOCUMENTS_1, _DOCUMENTS_2],
 }
 """A database's `user_version` is how many of its list it has had."""
 

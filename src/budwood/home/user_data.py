@@ -20,7 +20,7 @@ class UserData:
     """
 
     def __init__(self, path: Path, prepare: Callable[[], None]) -> None:
-        self._path = path
+        self.path = path
         self._migrations = MIGRATIONS[path.stem]
         self._prepare = prepare
         self._connection: sqlite3.Connection | None = None
@@ -28,7 +28,7 @@ class UserData:
         self._deleted_from: set[str] = set()
 
     def exists(self) -> bool:
-        return self._connection is not None or os.path.lexists(self._path)
+        return self._connection is not None or os.path.lexists(self.path)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -39,7 +39,7 @@ class UserData:
                 yield self._connection
         except (OSError, sqlite3.Error) as error:
             fix = database.fix_for(error)
-            raise BudwoodError(f"{self._path} cannot be used ({error}). {fix}") from error
+            raise BudwoodError(f"{self.path} cannot be used ({error}). {fix}") from error
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
@@ -50,19 +50,23 @@ class UserData:
                 return
             with database.transaction(data):
                 # A newer Budwood may have migrated it since it was opened.
-                database.known_version(data, self._path, len(self._migrations))
+                database.known_version(data, self.path, len(self._migrations))
                 self._deleted_from.clear()
                 yield data
                 # Before the commit, so that no kill leaves removed text in a backup.
                 if self._deleted_from:
-                    backups.remove_all(self._path)
+                    backups.remove_all(self.path)
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """All reads inside see one state, whatever other processes write."""
-        with self.reading() as data, data:
-            data.execute("BEGIN")
-            yield data
+        with self.reading() as data:
+            if data.in_transaction:
+                yield data
+                return
+            with data:
+                data.execute("BEGIN")
+                yield data
 
     def copy(self) -> bytes:
         """As the bytes of a file."""
@@ -78,14 +82,14 @@ class UserData:
     def _open(self) -> sqlite3.Connection:
         database.require_recent_sqlite()
         self._prepare()
-        data = database.open_file(self._path)
+        data = database.open_file(self.path)
         try:
             # Before migrating, so that a table that is rewritten leaves no text in free pages.
             data.execute("PRAGMA secure_delete = ON")
-            migrate(data, self._path, self._migrations)
+            migrate(data, self.path, self._migrations)
             # Triggers, so that no way of removing text can overlook the backups.
             data.create_function("note_deletion", 1, self._deleted_from.add)
-            for table in TEXT_TABLES[self._path.stem]:
+            for table in TEXT_TABLES[self.path.stem]:
                 data.execute(
                     f"""CREATE TEMP TRIGGER {table}_deleted AFTER DELETE ON main.{table}
                     BEGIN SELECT note_deletion('{table}'); END"""

@@ -1,90 +1,53 @@
 """Finding a collection's wordings by their meaning. Without an embedder, nothing is found."""
 
 import functools
-import logging
-import weakref
 
-from budwood.home.user_data import UserData
 from budwood.library.catalog import Catalog
 from budwood.library.reading import read
-from budwood.search.embedder import Embedder
-from budwood.search.meaning import Nearness, Neighbours, encode, nearness
-from budwood.util.errors import BudwoodError
-from budwood.util.progress import OnProgress, Progress, ignore_progress
+from budwood.search.meaning import Nearness, nearness
+from budwood.search.vectors import VectorIndex
+from budwood.util.progress import OnProgress
 
-_AT_ONCE = 256
+_WITH_A_QUESTION = 256
 _LONGEST_TEXT = 4000
 _STAND_INS = {"number": "5", "date": "1 May"}
 
-_log = logging.getLogger("budwood")
-_in_memory: weakref.WeakKeyDictionary[UserData, dict[tuple[str, str], Neighbours]]
-_in_memory = weakref.WeakKeyDictionary()
-_failed: weakref.WeakSet[Embedder] = weakref.WeakSet()
+
+class _Wordings:
+    table = "vectors"
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self.data, self.collection = catalog, catalog.data, catalog.collection
+
+    def items_after(self, last: int, count: int) -> list[int]:
+        query = """SELECT number FROM wordings WHERE collection = ? AND number > ?
+            ORDER BY number LIMIT ?"""
+        with self.data.reading() as data:
+            return [number for (number,) in data.execute(query, (self.collection, last, count))]
+
+    def passages(self, item: int) -> list[str]:
+        return [_masked(e.problem) for e in self._catalog.where("wording = ? LIMIT 1", item)]
 
 
 def nearest_wordings(catalog: Catalog, problem: str, count: int) -> list[tuple[float, int]]:
-    if not (catalog.embedder and (identity := _identity(catalog, ignore_progress))):
+    if not (index := VectorIndex.open(_Wordings(catalog), catalog.embedder)):
         return []
-    # A question does not wait for a whole library: the rest follows with later ones.
-    _embed_some(catalog, catalog.embedder, identity)
-    known = _in_memory.setdefault(catalog.data, {})
-    neighbours = known.setdefault((catalog.collection, identity), Neighbours())
-    with catalog.data.reading() as data:
-        query = """SELECT wording, vector FROM vectors
-            WHERE collection = ? AND embedder = ? AND wording > ? ORDER BY wording"""
-        rows = data.execute(query, (catalog.collection, identity, neighbours.last_row)).fetchall()
-    neighbours.extend(rows)
-    return neighbours.nearest(catalog.embedder, _masked(problem), count)
+    if not catalog.is_frozen:
+        # A question does not wait for a whole library: the rest follows with later ones.
+        index.fill(most=_WITH_A_QUESTION)
+    return [(score, item) for item, score in index.nearest(_masked(problem), count).items()]
 
 
 def word_nearness(catalog: Catalog) -> Nearness | None:
-    if not (catalog.embedder and _identity(catalog, ignore_progress)):
-        return None
-    return functools.partial(nearness, catalog.embedder)
+    if catalog.embedder and VectorIndex.open(_Wordings(catalog), catalog.embedder):
+        return functools.partial(nearness, catalog.embedder)
+    return None
 
 
 def embed_all(catalog: Catalog, on_progress: OnProgress) -> None:
     """It goes on where an earlier run stopped."""
-    if not (catalog.embedder and (identity := _identity(catalog, on_progress))):
-        return
-    total, done = len(_lacking(catalog, identity, -1)), 0
-    while done < total and (some := _embed_some(catalog, catalog.embedder, identity)):
-        done = min(done + some, total)
-        on_progress(Progress("Embedding", done, total, "items"))
-
-
-def _identity(catalog: Catalog, on_progress: OnProgress) -> str | None:
-    embedder = catalog.embedder
-    if not embedder or embedder in _failed or not catalog.where("wording > 0 LIMIT 1"):
-        return None
-    try:
-        return embedder.load(on_progress)
-    except BudwoodError as error:
-        _failed.add(embedder)
-        _log.warning("Searching by words alone, as with `--embedder none`. %s", error)
-        return None
-
-
-def _lacking(catalog: Catalog, identity: str, count: int) -> list[int]:
-    with catalog.data.reading() as data:
-        query = """SELECT number FROM wordings WHERE collection = ? AND number >
-            (SELECT coalesce(max(wording), 0) FROM vectors WHERE collection = ? AND embedder = ?)
-            ORDER BY number LIMIT ?"""
-        values = (catalog.collection, catalog.collection, identity, count)
-        return [number for (number,) in data.execute(query, values)]
-
-
-def _embed_some(catalog: Catalog, embedder: Embedder, identity: str) -> int:
-    wordings = [] if catalog.is_frozen else _lacking(catalog, identity, _AT_ONCE)
-    found = [(n, entry) for n in wordings for entry in catalog.where("wording = ? LIMIT 1", n)]
-    if found:
-        vectors = encode(embedder, [_masked(entry.problem) for _, entry in found])
-        rows = [(identity, vector, n) for (n, _), vector in zip(found, vectors, strict=True)]
-        with catalog.changing() as data:
-            query = """INSERT OR IGNORE INTO vectors
-                SELECT collection, ?, number, ? FROM wordings WHERE number = ?"""
-            data.executemany(query, rows)
-    return len(found)
+    if index := VectorIndex.open(_Wordings(catalog), catalog.embedder, on_progress):
+        index.fill(on_progress)
 
 
 def _masked(problem: str) -> str:

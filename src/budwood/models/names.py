@@ -6,6 +6,7 @@ from budwood.util.errors import InputError
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_DOCUMENT_EMBEDDER = "ibm-granite/granite-embedding-107m-multilingual"
 NO_EMBEDDER = "none"
 DEFAULT_CONVERSION = "Q8_0"
 CONVERSIONS = (DEFAULT_CONVERSION, "F16", "Q4_0")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -19,11 +20,20 @@ if TYPE_CHECKING:
 class Embedder:
     """It is fetched and loaded when it is first needed. Threads may share it."""
 
-    def __init__(self, name: str, threads: int | None = None) -> None:
+    def __init__(
+        self, name: str, threads: int | None = None, for_documents: Embedder | None = None
+    ) -> None:
         self.name = name
+        self._for_documents = for_documents
         self._threads = threads
         self._encoder: Encoder | None = None
         self._lock = threading.RLock()
+        self._has_failed = False
+
+    @property
+    def for_documents(self) -> Embedder:
+        """Finding a question's answer is another skill than finding the same question."""
+        return self._for_documents or self
 
     def at_hand(self) -> bool:
         """Whether `load` would need no download."""
@@ -35,6 +45,16 @@ class Embedder:
         It begins with `portable` if every CPU gives these vectors, and else with `pinned`.
         """
         return self._loaded(on_progress).identity
+
+    def try_load(self, on_progress: OnProgress = ignore_progress) -> str | None:
+        """As `load`, but one that cannot be had gets a warning, and is not tried again."""
+        try:
+            return None if self._has_failed else self.load(on_progress)
+        except BudwoodError as error:
+            self._has_failed = True
+            log = logging.getLogger("budwood")
+            log.warning("Searching by words alone, as with `--embedder none`. %s", error)
+            return None
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """A unit row for each text, which no other text changes. A long text is cut."""
@@ -56,6 +76,8 @@ class Embedder:
 
     def close(self) -> None:
         """A later use loads it again."""
+        if self._for_documents:
+            self._for_documents.close()
         with self._lock:
             if encoder := self._encoder:
                 self._encoder = None

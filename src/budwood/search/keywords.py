@@ -11,7 +11,6 @@ _SHORTLIST = 24
 _WINDOW = 30
 _COMMON_SHARE = 0.25
 _ROOT_WEIGHT = 0.6
-_NEARNESS_WEIGHT = 1.0
 _NAME_EMPHASIS = 2
 # They ask rather than tell, so they are rare in documents and would weigh much.
 _ASKING = """what which who whom whose when where why how do does did is are was were many much
@@ -24,9 +23,20 @@ _ASKING = """what which who whom whose when where why how do does did is are was
 @dataclass(frozen=True)
 class Hit:
     row: int
-    score: float
+    relevance: float
+    """Its BM25 score, over the best one."""
+    closeness: float
+    """The largest share of the query's weight that a few lines of the text hold."""
     matched: dict[str, float]
     """The query's words that the text holds, each with its share of the query's weight."""
+
+    @property
+    def score(self) -> float:
+        return self.relevance + self.closeness
+
+    @property
+    def coverage(self) -> float:
+        return sum(self.matched.values())
 
 
 class KeywordIndex:
@@ -116,8 +126,8 @@ class KeywordIndex:
             inside = sorted((share, word) for at, word, share in found if first <= at < last)
             return {word: share for share, word in inside}
 
-        nearness = max((sum(matched(at, at + _WINDOW).values()) for at, _, _ in found), default=0.0)
-        return Hit(row, relevance + _NEARNESS_WEIGHT * nearness, matched(0, len(stems)))
+        windows = (sum(matched(at, at + _WINDOW).values()) for at, _, _ in found)
+        return Hit(row, relevance, max(windows, default=0.0), matched(0, len(stems)))
 
 
 def _root_term(word: str) -> str:

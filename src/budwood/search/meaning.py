@@ -1,23 +1,30 @@
-"""How near texts are in meaning, on a scale that is much the same for every embedder."""
+"""How near texts are in meaning, on a scale that is much the same for every embedder.
+
+Vectors are rounded to bytes. Their products are whole numbers, and so the same on every CPU.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import math
 import statistics
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from budwood.search.embedder import Embedder
 
 if TYPE_CHECKING:
-    from budwood.engine.encoder import Vectors
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Rounded = NDArray[np.int8]
 
 Nearness = Callable[[Sequence[str], Sequence[str]], list[list[float]]]
 
-# Products of such whole numbers stay below 2**24, so floats sum them exactly in any order.
-_LENGTH = 2048
+# The root mean square of a vector's bytes, which leaves room for values of ten times that.
+_USUAL_VALUE = 13
+_WHOLE_TEXT_WEIGHT = 1 / 3
 _UNRELATED = (
     "What does a ticket to the coast cost on a Sunday?",
     "How much flour goes into the dough?",
@@ -28,67 +35,48 @@ _UNRELATED = (
 )
 
 
-def encode(embedder: Embedder, texts: Sequence[str]) -> list[bytes]:
-    """Each text's vector, as it is stored."""
-    return [row.tobytes() for row in (embedder.embed(texts) * _LENGTH).round().astype("<i2")]
+def encode(embedder: Embedder, texts: Sequence[str]) -> Rounded:
+    """A row for each text, as it is stored."""
+    vectors = embedder.embed(texts)
+    length = _USUAL_VALUE * math.sqrt(vectors.shape[1])
+    return (vectors * length).round().clip(-127, 127).astype("i1")
 
 
-class Neighbours:
-    """Stored vectors in memory, in the order of their rows' numbers. Threads may share it."""
-
-    def __init__(self) -> None:
-        self._rows: list[int] = []
-        self._parts: list[Vectors] = []
-        self._lock = threading.Lock()
-
-    @property
-    def last_row(self) -> int:
-        return self._rows[-1] if self._rows else 0
-
-    def extend(self, rows: Sequence[tuple[int, bytes]]) -> None:
-        with self._lock:
-            if new := [row for row in rows if row[0] > self.last_row]:
-                self._parts.append(_decoded([vector for _, vector in new]))
-                self._rows += [number for number, _ in new]
-
-    def nearest(self, embedder: Embedder, text: str, count: int) -> list[tuple[float, int]]:
-        """The best first, each with its `nearness`."""
-        import numpy as np
-
-        wanted = _decoded([_encoded_once(embedder, text)])[0]
-        with self._lock:
-            if not self._rows:
-                return []
-            products = np.concatenate([part @ wanted for part in self._parts])
-        least = np.partition(products, -min(count, len(products)))[-min(count, len(products))]
-        best = sorted(np.flatnonzero(products >= least), key=lambda at: -products[at])[:count]
-        return [(_scaled(embedder, float(products[at])), self._rows[at]) for at in best]
+@functools.lru_cache(maxsize=16)
+def encode_query(embedder: Embedder, text: str) -> Rounded:
+    """One question is often looked up several times."""
+    return encode(embedder, [text])
 
 
 def nearness(embedder: Embedder, ours: Sequence[str], theirs: Sequence[str]) -> list[list[float]]:
     """A row for each of `ours`. 1 is the same meaning, and 0 is as near as unrelated texts are."""
-    vectors = _decoded(encode(embedder, [*ours, *theirs]))
-    products = vectors[: len(ours)] @ vectors[len(ours) :].T
-    return [[_scaled(embedder, product) for product in row] for row in products.tolist()]
+    vectors = encode(embedder, [*ours, *theirs])
+    cosines = _cosines(vectors[: len(ours)], vectors[len(ours) :])
+    return [[_scaled(embedder, cosine) for cosine in row] for row in cosines]
 
 
-def _scaled(embedder: Embedder, product: float) -> float:
-    return (product - _floor(embedder)) / max(_LENGTH**2 - _floor(embedder), 1.0)
+def nearness_of_text(embedder: Embedder, query: Rounded, passages: Rounded) -> float:
+    """That of its nearest passage, and for a part that of all its passages together."""
+    best = max(_cosines(query, passages)[0])
+    ((whole,),) = _cosines(query, passages.sum(axis=0, keepdims=True))
+    return _scaled(embedder, best + _WHOLE_TEXT_WEIGHT * (whole - best))
+
+
+def _cosines(ours: Rounded, theirs: Rounded) -> list[list[float]]:
+    import numpy as np
+
+    a, b = ours.astype("i8"), theirs.astype("i8")
+    squares = (a * a).sum(axis=1)[:, None] * (b * b).sum(axis=1)
+    cosines: list[list[float]] = (a @ b.T / np.sqrt(squares.clip(1))).tolist()
+    return cosines
+
+
+def _scaled(embedder: Embedder, cosine: float) -> float:
+    return (cosine - _floor(embedder)) / max(1 - _floor(embedder), 1e-6)
 
 
 @functools.lru_cache(maxsize=4)
 def _floor(embedder: Embedder) -> float:
-    probes = _decoded(encode(embedder, _UNRELATED))
-    return statistics.fmean(float(a @ b) for a, b in itertools.combinations(probes, 2))
-
-
-@functools.lru_cache(maxsize=16)
-def _encoded_once(embedder: Embedder, text: str) -> bytes:
-    """One question is looked up as a call, and then for an example."""
-    return encode(embedder, [text])[0]
-
-
-def _decoded(vectors: Sequence[bytes]) -> Vectors:
-    import numpy as np
-
-    return np.frombuffer(b"".join(vectors), "<i2").reshape(len(vectors), -1).astype(np.float32)
+    probes = encode(embedder, _UNRELATED)
+    cosines, pairs = _cosines(probes, probes), itertools.combinations(range(len(probes)), 2)
+    return statistics.fmean(cosines[a][b] for a, b in pairs)

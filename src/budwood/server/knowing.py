@@ -18,6 +18,10 @@ def is_for_knowledge(model: str) -> bool:
     return model.partition(":")[0] in (LIBRARY, DOCS)
 
 
+def documents_of(service: Service, session: Session, collection: str) -> Documents:
+    return Documents(service.models.default, session, collection, embedder=service.models.embedder)
+
+
 def from_knowledge(
     service: Service,
     session: Session,
@@ -35,14 +39,15 @@ def from_knowledge(
             f"{door} takes a question, a length, a temperature, top_p, a seed and thinking. "
             "Leave out tools, schemas, stop strings, penalties, logprobs and n."
         )
-    question = next((m.content for m in reversed(prompt.messages) if m.role == "user"), "")
+    last = max((at for at, m in enumerate(prompt.messages) if m.role == "user"), default=None)
+    question = "" if last is None else prompt.messages[last].content
     most = 4 * (DEFAULT_PROGRAM_TOKENS if door == LIBRARY else DEFAULT_ANSWER_TOKENS)
     options: dict[str, Any] = {"temp": asked.temp, "top_p": asked.top_p, "seed": asked.seed}
     options |= {"fresh": request.fresh, "think": prompt.think}
     options["max_tokens"] = asked.max_tokens if prompt.think else min(asked.max_tokens, most)
     if door == DOCS:
-        documents = Documents(service.models.default, session, collection or "default")
-        return documents.ask(question, on_event=on_event, **options)
+        documents = documents_of(service, session, collection or "default")
+        return documents.ask(question, history=prompt.messages[:last], on_event=on_event, **options)
     solution = service.library(session, collection or "default").solve(question, **options)
     for part in (Thinking(solution.thinking), Text(solution.text)):
         if part.text:

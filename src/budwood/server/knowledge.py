@@ -12,6 +12,7 @@ from budwood.generation.session import Session
 from budwood.home.home import check_name
 from budwood.library.tasks.reader import tasks_in
 from budwood.server.jobs import Job, Jobs
+from budwood.server.knowing import documents_of
 from budwood.server.refusals import RefusalError
 from budwood.server.service import Service
 
@@ -78,7 +79,7 @@ def knowledge_routes(service: Service) -> APIRouter:
         data, _ = await request.body(), check_name("collection", collection)
 
         def work(session: Session) -> dict[str, Any]:
-            documents = Documents(service.models.default, session, collection)
+            documents = documents_of(service, session, collection)
             added = asdict(documents.upload(name, data, replace=replace))
             return added | {"left_to_warm": documents.warm() if warm else None}
 

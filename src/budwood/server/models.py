@@ -12,7 +12,12 @@ from budwood.engine import Engine
 from budwood.generation.loaded import LoadedModel
 from budwood.generation.model import Model, from_anywhere
 from budwood.generation.session import Session
-from budwood.models.names import DEFAULT_EMBEDDER, looks_like_path, split_quant
+from budwood.models.names import (
+    DEFAULT_DOCUMENT_EMBEDDER,
+    DEFAULT_EMBEDDER,
+    looks_like_path,
+    split_quant,
+)
 from budwood.search.embedder import Embedder
 from budwood.server.refusals import RefusalError
 
@@ -42,7 +47,8 @@ class Models:
 
     def present(self) -> dict[str, str]:
         """Each id with the name that loads it."""
-        names = [DEFAULT_EMBEDDER, *([self.embedder.name] if self.embedder else [])]
+        names = [DEFAULT_EMBEDDER, DEFAULT_DOCUMENT_EMBEDDER]
+        names += [self.embedder.name] if self.embedder else []
         embedders = {_source(from_anywhere(name)) for name in names}
         found = {_id(m.name): m.name for m in list_models() if _source(m.name) not in embedders}
         return {self.default_id: self.default.name} | {

@@ -1,6 +1,5 @@
 """Defaults that `--help` shows. They stand apart, so that showing them imports no feature."""
 
-DEFAULT_PAGES = 2
 DEFAULT_ANSWER_TOKENS = 512
 DEFAULT_SAMPLES = 5
 DEFAULT_PROGRAM_TOKENS = 512
