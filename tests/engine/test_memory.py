@@ -76,8 +76,8 @@ def test_the_context_gives_way_first_and_then_the_layers():
 def test_what_is_given_stands_and_the_rest_is_fitted_to_it():
     assert placed(18.5, context=32768) == Placement(27, 32768)
     assert placed(18.1, gpu_layers=-1) == Placement(-1, 4096)
-    assert placed(12, gpu_layers=17) == Placement(17, 32768)
-    assert placed(12, gpu_layers=17, host=8 * GB) == Placement(17, 16384)
+    assert placed(12.5, gpu_layers=17) == Placement(17, 32768)
+    assert placed(12.5, gpu_layers=17, host=8 * GB) == Placement(17, 16384)
     assert placed(1, gpu_layers=99, context=500) == Placement(99, 500)
 
 

@@ -121,9 +121,7 @@ def library_files() -> list[Path]:
 def hardware() -> Hardware:
     with devices_lock:
         features = re.findall(r"(\w+) = 1\b", lib.llama_print_system_info().decode())
-        describe = _device_function("description", ctypes.c_char_p, ctypes.c_void_p)
-        gpus = (describe(device).decode() for device in _devices(_DISCRETE, _INTEGRATED))
-        return Hardware(lib.__version__, tuple(features), tuple(gpus))
+        return Hardware(lib.__version__, tuple(features), tuple(_gpus()))
 
 
 def gpu_memory() -> list[int]:
@@ -138,6 +136,11 @@ def gpu_memory() -> list[int]:
             memory(device, ctypes.c_size_t(), total := ctypes.c_size_t())
             totals.append(total.value)
     return totals
+
+
+def _gpus() -> list[str]:
+    describe = _device_function("description", ctypes.c_char_p, ctypes.c_void_p)
+    return [describe(device).decode() for device in _devices(_DISCRETE, _INTEGRATED)]
 
 
 def _devices(*kinds: int) -> list[int]:
