@@ -48,6 +48,10 @@ def test_unreadable_files(refused, name, data, cause):
     refused(name, data, cause)
 
 
+def test_control_characters_between_fields_make_no_binary(read):
+    assert read("fix.log", "8=FIX\x0135=D\x01" * 99).text == "8=FIX\x0135=D\x01" * 99
+
+
 def test_what_is_no_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for name, cause in ("pipe", "not a regular file"), (".", "a folder"), ("no", "not exist"):
@@ -301,6 +305,6 @@ def test_limits(refused, monkeypatch, module, limit, data, cause):
     monkeypatch.setattr(module, limit, 1)
     monkeypatch.setattr(
         "budwood.documents.readers.process.read_in_child",
-        lambda data, name, ocr: read_any(data, Reading(name)),
+        lambda data, name, **_: read_any(data, Reading(name)),
     )
     refused("a", data, cause)

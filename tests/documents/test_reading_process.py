@@ -11,6 +11,7 @@ import pytest
 
 from budwood import InputError
 from budwood.documents.readers import limits, process
+from budwood.engine import CancelledError
 from tests.documents.files import docx, p, pdf, pdf_bomb, zipped
 from tests.support import until
 
@@ -105,6 +106,14 @@ def test_a_reader_that_crashes_or_hangs(read, refused, monkeypatch, started, sen
     refused("a.html", SLOW, cause)
     monkeypatch.undo()
     assert read("a.html", "<p>Next").text == "Next"
+
+
+def test_a_cancelled_upload_ends_its_reader(budwood, started):
+    documents = budwood.documents()
+    documents._session.cancel.set()
+    with pytest.raises(CancelledError):
+        documents.upload("a.html", SLOW.encode())
+    assert (started[0].returncode, documents.list()) == (-signal.SIGKILL, [])
 
 
 def test_files_read_at_once_get_their_own_text(read, started):

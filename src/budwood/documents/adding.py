@@ -18,10 +18,11 @@ from budwood.documents.archive import FROM_ELSEWHERE, Archive, Change
 from budwood.documents.folders import files_in
 from budwood.documents.pages import Page, pages_of
 from budwood.documents.readers.reader import EDITION, has_ocr, load, read_document
+from budwood.generation.session import Session
 from budwood.home.home import check_name
 from budwood.util.errors import InputError
 from budwood.util.files import settled_stamp
-from budwood.util.progress import OnProgress, Progress
+from budwood.util.progress import Progress
 
 UPLOAD = "upload:"
 
@@ -67,7 +68,7 @@ def add(
     archive: Archive,
     paths: Sequence[Path],
     apply: Callable[[Change], None],
-    on_progress: OnProgress,
+    session: Session,
 ) -> Added:
     """Each file goes in whole or not at all, so an interrupted run can just be started again."""
     held = {folder for d in archive.documents() for folder in with_parents(Path(d.path))}
@@ -90,18 +91,18 @@ def add(
     report.ignored = len(ignored.keys() - set(paths))
 
     for done, (file, depth) in enumerate(files.items()):
-        on_progress(Progress("Adding", done, len(files), "items"))
+        session.on_progress(Progress("Adding", done, len(files), "items"))
         if _UNSTORABLE.search(str(file)):
             skip(f"{str(file)!a} has a name that is not plain text. Rename it.")
             continue
         try:
-            change = _add_file(archive, file, depth, report)
+            change = _add_file(archive, file, depth, report, session)
         except (InputError, OSError) as error:
             kept = not _is_gone(file) and archive.stamp(str(file)) is not None
             skip(f"{error}" + " Its earlier text is kept." * kept)
         else:
             apply(change)
-    on_progress(Progress("Adding", len(files), len(files), "items"))
+    session.on_progress(Progress("Adding", len(files), len(files), "items"))
 
     for file in _to_drop(archive, set(paths), files, ignored, report):
         apply(change := archive.put(str(file), "", []))
@@ -110,7 +111,7 @@ def add(
     return report
 
 
-def _add_file(archive: Archive, file: Path, depth: int, report: Added) -> Change:
+def _add_file(archive: Archive, file: Path, depth: int, report: Added, session: Session) -> Change:
     kept = archive.stamp(str(file))
     known = _Stamp.of(kept or "")
     # Before reading, so that a change meanwhile shows next time.
@@ -127,7 +128,7 @@ def _add_file(archive: Archive, file: Path, depth: int, report: Added) -> Change
         pages = archive.pages(str(file))
     else:
         stamp = stamp._replace(edition=EDITION, ocr=has_ocr())
-        pages = _pages(file, data, report)
+        pages = _pages(file, data, report, session)
     change = archive.put(str(file), json.dumps(stamp), pages)
     _count(report, change, known=kept is not None)
     if kept == FROM_ELSEWHERE and change.removed_pages:
@@ -135,8 +136,8 @@ def _add_file(archive: Archive, file: Path, depth: int, report: Added) -> Change
     return change
 
 
-def _pages(path: Path, data: bytes, report: Added) -> list[Page]:
-    content = read_document(path, data)
+def _pages(path: Path, data: bytes, report: Added, session: Session) -> list[Page]:
+    content = read_document(path, data, session)
     report.warnings += content.warnings
     return list(pages_of(content))
 
@@ -174,13 +175,19 @@ def _to_drop(
 
 
 def add_upload(
-    archive: Archive, name: str, data: bytes, apply: Callable[[Change], None], *, replace: bool
+    archive: Archive,
+    name: str,
+    data: bytes,
+    apply: Callable[[Change], None],
+    session: Session,
+    *,
+    replace: bool,
 ) -> Added:
     """It is kept under a name that no file has, so no file is ever looked at for it."""
     if "/" in check_name("document", name):
         raise InputError("A document's name has no slash. Give the file's name alone.")
     report = Added()
-    pages = _pages(Path(name), data, report)
+    pages = _pages(Path(name), data, report, session)
     # One transaction, so that two uploads at once never choose the same name.
     with archive.data.changing():
         kept_as = name if replace else _free_name(archive, name, pages)

@@ -55,14 +55,16 @@ class Documents:
 
         Their words can be searched before `embed` begins, and stay so if it is interrupted.
         """
-        added = adding.add(self._archive, list(map(_named, paths)), self._apply, self._on_progress)
+        added = adding.add(self._archive, list(map(_named, paths)), self._apply, self._session)
         if embed:
             self.embed()
         return added
 
     def upload(self, name: str, data: bytes, *, replace: bool = True) -> Added:
         """Add a file's content as `upload:NAME`, in place of or beside another of that name."""
-        added = adding.add_upload(self._archive, name, data, self._apply, replace=replace)
+        added = adding.add_upload(
+            self._archive, name, data, self._apply, self._session, replace=replace
+        )
         self.embed()
         return added
 

@@ -74,9 +74,12 @@ def is_binary(head: bytes) -> bool:
         return False
     if head.startswith(_BINARY_STARTS):
         return True
-    readings = [head.decode("latin-1")]
     if b"\0" in head:
         readings = [head.decode(codec, errors="replace") for codec in _UNMARKED]
+    elif head.decode(errors="replace").rstrip("\ufffd").count("\ufffd"):
+        readings = [head.decode("latin-1")]
+    else:
+        return False  # UTF-8 is text, even where control characters part its fields.
     return all(len(_NOT_TEXT.findall(text)) > len(text) // 30 for text in readings)
 
 

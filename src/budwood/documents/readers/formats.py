@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+from budwood.documents.readers import limits
 from budwood.documents.readers.content import Content
 from budwood.documents.readers.kinds import HEAD, damaged, kind_of, locked
 from budwood.documents.readers.reading import Reading
@@ -54,17 +55,25 @@ def _read(data: bytes, reading: Reading) -> Content:
 
             return read_rtf(data, name)
         case "zip":
-            return _read_zip(data, name)
+            return _read_zip(data, reading)
         case "ole":
             return _read_ole(data, reading)
 
 
-def _read_zip(data: bytes, name: str) -> Content:
+def _read_zip(data: bytes, reading: Reading) -> Content:
     from budwood.documents.readers import office, sheets, word
     from budwood.documents.readers.package import Package
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        package = Package(archive, name)
+        package = Package(archive, name := reading.name)
+        # Markup packs so well that the file's size says little about the work.
+        unpacked = min(
+            sum(one.file_size for one in package.markup()), limits.MAX_UNPACKED_SHEET_BYTES
+        )
+        reading.allow(
+            limits.SECONDS + limits.SECONDS_FOR_UNPACKED_BYTE * unpacked,
+            limits.MEMORY_FOR_UNPACKED_BYTE * unpacked,
+        )
         if package.main.startswith("xl/"):
             return sheets.read_xlsx(package)
         if package.main.startswith("ppt/"):

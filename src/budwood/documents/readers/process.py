@@ -19,7 +19,9 @@ import psutil
 
 from budwood.documents.readers import limits
 from budwood.documents.readers.content import Content, Part
+from budwood.generation.session import Session
 from budwood.util.errors import InputError
+from budwood.util.progress import Progress
 from budwood.util.sizes import format_size
 
 _PROGRAM = """import sys
@@ -84,10 +86,11 @@ class _Child:
         os.set_blocking(self._input.fileno(), False)
         self._process = psutil.Process(self._popen.pid)
 
-    def read(self, data: bytes, name: str, ocr: bool) -> dict[str, Any]:
+    def read(self, data: bytes, name: str, ocr: bool, session: Session | None) -> dict[str, Any]:
         request = json.dumps({"size": len(data), "name": name, "ocr": ocr}).encode() + b"\n"
         try:
-            return self._exchange([request, data], _Budget(self._process, name, len(data)))
+            budget = _Budget(self._process, name, len(data))
+            return self._exchange([request, data], budget, session)
         except (EOFError, BrokenPipeError, psutil.NoSuchProcess):
             status = self._popen.wait()
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
@@ -107,7 +110,9 @@ class _Child:
         with self._popen:
             self._popen.kill()
 
-    def _exchange(self, request: list[bytes], budget: _Budget) -> dict[str, Any]:
+    def _exchange(
+        self, request: list[bytes], budget: _Budget, session: Session | None
+    ) -> dict[str, Any]:
         unsent, received = [memoryview(part) for part in request if part], bytearray()
         with selectors.PollSelector() as selector:
             selector.register(self._input, selectors.EVENT_WRITE)
@@ -125,9 +130,17 @@ class _Child:
                     if b"\n" in piece:
                         *lines, received = received.split(b"\n")
                         for message in map(json.loads, lines):
-                            if "allow" not in message:
+                            if "allow" in message:
+                                budget.allow(*message["allow"])
+                            elif "pages" not in message:
                                 return dict(message)
-                            budget.allow(*message["allow"])
+                            elif session:
+                                done, total = message["pages"]
+                                session.on_progress(
+                                    Progress("Reading a scan", done, total, "items")
+                                )
+                if session:
+                    session.check()
                 budget.check(0.0 if ready else _POLL_SECONDS)
 
 
@@ -136,10 +149,10 @@ _lock = threading.Lock()
 _idle: dict[_Child, threading.Timer] = {}
 
 
-def read_in_child(data: bytes, name: str, *, ocr: bool) -> Content:
+def read_in_child(data: bytes, name: str, *, ocr: bool, session: Session | None) -> Content:
     child = _take()
     try:
-        reply = child.read(data, name, ocr)
+        reply = child.read(data, name, ocr, session)
     except BaseException:
         child.end()
         raise

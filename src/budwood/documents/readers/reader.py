@@ -9,7 +9,7 @@ import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from budwood.documents.readers import limits
 from budwood.documents.readers.content import Content
@@ -19,14 +19,19 @@ from budwood.util.paths import as_path
 from budwood.util.sizes import format_size
 from budwood.util.text import MAX_TEXT_BYTES, decode, read_text
 
+if TYPE_CHECKING:  # The reading process imports this package, and needs no engine.
+    from budwood.generation.session import Session
+
 EDITION = 2
 """Raise it when a reader or the cutting of pages does better, so that files are read again."""
 
 _log = logging.getLogger("budwood")
 
 
-def read_document(path: Path, data: bytes | None = None) -> Content:
-    """With `data`, the path is only its name."""
+def read_document(
+    path: Path, data: bytes | None = None, session: "Session | None" = None
+) -> Content:
+    """With `data`, the path is only its name. A session hears of progress, and may cancel."""
     with _opened(path, data) as (file, kind):
         data = _whole(file, str(path), kind)
     if kind == "text":
@@ -34,7 +39,7 @@ def read_document(path: Path, data: bytes | None = None) -> Content:
     else:
         from budwood.documents.readers.process import read_in_child
 
-        content = read_in_child(data, str(path), ocr=has_ocr())
+        content = read_in_child(data, str(path), ocr=has_ocr(), session=session)
     if not content.text.strip():
         raise InputError(f"{path} is empty: it holds no text. Check that it was saved whole.")
     for warning in content.warnings:
@@ -69,7 +74,9 @@ def has_ocr() -> bool:
 def _opened(path: Path, data: bytes | None = None) -> Iterator[tuple[BinaryIO, Kind]]:
     try:
         with _open(path) if data is None else io.BytesIO(data) as file:
-            yield file, kind_of(file.read(HEAD), str(path))
+            head = file.read(HEAD)
+            file.seek(0)  # /dev/stdin may share its place with whoever opens it next.
+            yield file, kind_of(head, str(path))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{path} does not exist. Check the path.") from None
     except OSError as error:
@@ -84,13 +91,13 @@ def _open(path: Path) -> BinaryIO:
     if not stat.S_ISREG(mode):
         raise InputError(f"{path} is not a regular file. Save its text to a file, and add that.")
     # A pipe may have taken the file's place since it was checked.
-    return open(as_path(path), "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK))
+    return open(as_path(path), "rb", 0, opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK))
 
 
 def _whole(file: BinaryIO, name: str, kind: Kind) -> bytes:
     most = MAX_TEXT_BYTES if kind in ("text", "html", "csv") else limits.MAX_FILE_BYTES
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    if size > most or len(data := file.read(most + 1)) > most:
+    if size > most or len(data := file.read()) > most:
         raise InputError(f"{name} is over {format_size(most)}. Split it, or add its text alone.")
     return data

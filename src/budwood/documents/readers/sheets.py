@@ -43,11 +43,8 @@ def read_xlsx(package: Package) -> Content:
         sheets: list[Any] = [one for one in book.worksheets if one.sheet_state == "visible"]
         for sheet in sheets:
             sheet.reset_dimensions()  # Some writers declare a size that is wrong.
-            grid: Grid = {
-                number: [cell_text(cell.value, cell.number_format) for cell in row]
-                for number, row in enumerate(sheet.iter_rows(), 1)
-                if any(cell.value is not None for cell in row)
-            }
+            rows = enumerate(map(_xlsx_row, sheet.iter_rows()), 1)
+            grid = {number: cells for number, cells in rows if cells}
             # A workbook that is read as a stream tells neither of these.
             markup = sheet._get_source().read()
             merges: list[Any] = [range_boundaries(ref.decode()) for ref in _MERGED.findall(markup)]
@@ -58,6 +55,15 @@ def read_xlsx(package: Package) -> Content:
                     "Open it in a spreadsheet and save it, to get their values."
                 )
     return lines.content()
+
+
+def _xlsx_row(row: tuple[Any, ...]) -> list[str | None]:
+    """A cell with nothing but a colour may stand thousands of columns to the right."""
+    cells: list[str | None] = []
+    for cell in [cell for cell in row if cell.value is not None]:
+        cells += [""] * (cell.column - 1 - len(cells))
+        cells.append(cell_text(cell.value, cell.number_format))
+    return cells
 
 
 def _prepared(part: str, markup: bytes) -> bytes:

@@ -29,8 +29,11 @@ def serve() -> None:
     def allow(seconds: float, memory: int) -> None:
         send({"allow": [seconds, memory]})
 
+    def tell(done: int, total: int) -> None:
+        send({"pages": [done, total]})
+
     for request in map(json.loads, sys.stdin.buffer):
-        reading = Reading(request["name"], request["ocr"], allow)
+        reading = Reading(request["name"], request["ocr"], allow, tell)
         try:
             send(vars(read_any(sys.stdin.buffer.read(request["size"]), reading)))
         except InputError as error:

@@ -32,9 +32,10 @@ _NOWHERE = Box(0, 0, 0, 0)
 def read_pdf(data: bytes, reading: Reading) -> Content:
     name, lines = reading.name, Lines(reading.name, "page")
     writer, scans, broken = Writer(lines), [], []
+    told = False
     with closing(_open(data, name)) as document:
-        _check_count(len(document), name)
-        for number, parsed in _laid_out(data, len(document)):
+        _check_count(count := len(document), name)
+        for number, parsed in _laid_out(data, count):
             reading.allow(limits.SECONDS, 0)
             try:
                 page = document[number - 1]
@@ -44,10 +45,13 @@ def read_pdf(data: bytes, reading: Reading) -> Content:
             with closing(page):
                 blocks = _blocks(page, parsed, writer)
                 if _is_scan(parsed, blocks) and reading.ocr:
-                    blocks = _recognised(page, reading, writer) or blocks
+                    reading.tell(number - 1, count)
+                    blocks, told = _recognised(page, reading, writer) or blocks, True
                 elif _is_scan(parsed, blocks):
                     scans.append(number)
             writer.write(blocks, number)
+    if told:
+        reading.tell(count, count)
     if not lines.content().text:
         if scans:
             raise InputError(f"{name} is a scan, which needs OCR. {_INSTALL}")
