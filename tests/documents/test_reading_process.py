@@ -80,6 +80,7 @@ def test_a_zip_bomb_is_refused_before_it_is_unpacked(refused):
     at = data.rindex(b"PK\x01\x02") + 24
     data[at : at + 4] = (2_000_000_000).to_bytes(4, "little")
     refused("a.odt", bytes(data), "unpacks to over 128")
+    refused("a.docx", docx("<w:p/>" * 6_000_000), "over 250 times its size")
 
 
 def test_a_file_that_takes_too_long(read, refused, monkeypatch, started):

@@ -76,7 +76,7 @@ def is_binary(head: bytes) -> bool:
         return True
     if b"\0" in head:
         readings = [head.decode(codec, errors="replace") for codec in _UNMARKED]
-    elif head.decode(errors="replace").rstrip("\ufffd").count("\ufffd"):
+    elif "\ufffd" in head.decode(errors="replace")[:-1]:  # The last may be cut in two.
         readings = [head.decode("latin-1")]
     else:
         return False  # UTF-8 is text, even where control characters part its fields.
