@@ -84,6 +84,7 @@ def test_the_next_page_is_asked_only_if_the_best_has_no_answer(documents, monkey
         ("Which apple varieties are there?", ["north", "south"], True),
         ("Summarise mower.txt", ["mower"], False),
         ("Give me a short summary of the documents.", sorted(PAGES), True),
+        ("请总结一下这份文档。", sorted(PAGES), True),
         ("Summarise the kilos.", ["mower", "press"], True),
         ("Summarise the Zanzibar treaty.", [], False),
     ],
@@ -153,6 +154,11 @@ def test_the_seed_that_is_shown_repeats_all_requests(documents):
         ("And the mower?", "Q: What does the mower weigh?\nA: 7", "What does the mower weigh?"),
         ("Who oils it?", WEIGHT, f"{WEIGHT} Who oils it?"),
         ("Who oils it?", "Who oils the big red tractor press?", f"{WEIGHT} Who oils it?"),
+        (
+            "Is it a mower for the orchard?",
+            "Is it a mower for the orchard?",
+            "Is it a mower for the orchard?",
+        ),
         ("Who sharpens the mower?", "Tom does.", "Who sharpens the mower?"),
     ],
 )

@@ -84,6 +84,7 @@ def test_meaning_vouches_for_a_translation_but_not_for_a_number_or_a_new_word():
     asked = "How long is the holiday?"
     assert quotes(asked, "It is 30 days.", page, near) == ["Der Urlaub ist auf 30 Tage begrenzt."]
     assert quotes(asked, "It is 25 days.", page, near) == []
+    assert quotes("Is it 16 weeks?", "Yes, it is 16 weeks.", PAGE, near) == []
     assert quotes(HOW_LONG, "The leave is unlimited.", PAGE, near) == []
 
 

@@ -72,9 +72,13 @@ class Answering:
         sampling = Sampling(following.REWRITE_TOKENS)
         # Fresh, since blocks with earlier answers in them would outlast their documents.
         request = Request(following.rewriting_prompt(question, history), sampling, fresh=True)
-        with self._model.generate(request, self._session) as events:
+        with (
+            contextlib.suppress(PromptTooLongError),
+            self._model.generate(request, self._session) as events,
+        ):
             self._calls.append(events.answer())
-        return following.standing_alone(question, history, self._calls[-1].content)
+        reply = self._calls[-1].content if self._calls else ""
+        return following.standing_alone(question, history, reply)
 
     def _first(self, readings: Sequence[Reading]) -> Cited | None:
         """The best page mostly has the answer, so the others are asked only if it has not."""

@@ -185,12 +185,20 @@ class Archive:
             return [word for word in words if not index.knows(word)]
 
     def skills(self) -> list[Skill]:
-        return sorted(self.numbered_skills().values(), key=lambda skill: skill.name)
-
-    def numbered_skills(self) -> dict[int, Skill]:
-        query = f"SELECT id, name, description, path, text FROM skills WHERE {_OURS} ORDER BY id"
+        query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"
         with self.data.reading() as data:
-            return {item: Skill(*row) for item, *row in data.execute(query, (self.collection,))}
+            return [Skill(*row) for row in data.execute(query, (self.collection,))]
+
+    def skills_after(self, last: int, count: int) -> list[int]:
+        query = f"SELECT id FROM skills WHERE {_OURS} AND id > ? ORDER BY id LIMIT ?"
+        with self.data.reading() as data:
+            return [item for (item,) in data.execute(query, (self.collection, last, count))]
+
+    def numbered_skill(self, item: int) -> Skill | None:
+        query = "SELECT name, description, path, text FROM skills WHERE id = ?"
+        with self.data.reading() as data:
+            row = data.execute(query, (item,)).fetchone()
+        return Skill(*row) if row else None
 
     def put_skill(self, name: str, skill: Skill | None) -> list[bytes]:
         """Replace or remove a skill. Returns the keys of blocks that are no longer needed."""

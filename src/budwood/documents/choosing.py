@@ -24,12 +24,13 @@ _MARGIN, _MARGIN_FOR_A_LIST = 0.15, 0.25
 _SUMMARY = re.compile(
     r"(?i)\b(?:summari[sz]e|sum up|(?:an? (?:\w+ )?|^)(?:summary|overview)|gist|tl;?dr|"
     r"(?:main|key) points|zusammenfass\w+|fasse?\b(?=.*\bzusammen\b)|zusammen(?=\W*$)|überblick|"
-    r"résume\w*|resum(?:e[n ](?=el|la|de)|ir))\b|^what (?:is|are)(?= .* about\W*$)|总结|概括|摘要"
+    r"résume\w*|resum(?:e[n ](?=el|la|de)|ir))\b|^what (?:is|are)(?= .* about\W*$)|"
+    r"请?(?:总结|概括|摘要)(?:一下)?(?:这[个份篇])?(?:文[档件章])?"
 )
 _ANY_DOCUMENT = frozenset(
     words(
         """document file text book handbook manual paper report article whole entire please give
-        write short brief briefly few sentences pdf dokument datei bitte kurz 文档 文件 一下 这个"""
+        write short brief briefly few sentences pdf dokument datei bitte kurz"""
     )
 )
 _LIST = re.compile(

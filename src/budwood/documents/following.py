@@ -58,7 +58,9 @@ def standing_alone(question: str, history: Sequence[Message], reply: str) -> str
     is_repeated = any(rewritten == message.content.strip() for message in history)
     if is_faithful and is_question and not is_repeated and said & earlier - asked:
         return rewritten
-    if not _leans(question):
+    # "Is it allowed to smoke?" points at nothing, which the model shows by leaving it as it is.
+    is_left = rewritten == question and len(asked) > 1
+    if is_left or not _leans(question) or len(asked) >= _WORDS_TO_STAND_ALONE:
         return question
     questions = [_short(message) for message in reversed(history) if message.role == "user"]
     return f"{next((one for one in questions if not _leans(one)), questions[0])} {question}"

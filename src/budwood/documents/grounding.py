@@ -70,6 +70,8 @@ class Claim:
 
 
 class Checker:
+    """For one reply."""
+
     def __init__(self, question: str, pages: Sequence[Source], nearness: Nearness | None) -> None:
         self._question, self._nearness = question, nearness
         self._language = language_of(" ".join(page.text for page in pages))
@@ -81,36 +83,34 @@ class Checker:
         }
         names = " ".join(PurePath(page.path).stem for page in pages)
         self._held = _terms(names, self._language).union(*self._sentences.values())
-        self._checked: dict[str, Claim] = {}
+        self._claims: list[Claim] = []
 
     def begun(self, reply: str) -> list[Claim]:
         """Those of a reply that is still being written: all but its last sentence."""
-        return self._claims(reply, sentences(reply)[:-1])
+        return self._go_on(reply, slice(-1))
 
     def whole(self, reply: str) -> list[Claim]:
         """Those of a reply that has ended. A bare yes or no stands for the question."""
-        claims = self._claims(reply, sentences(reply))
+        claims = self._go_on(reply, slice(None))
         if len(claims) == 1 and _YES_OR_NO.fullmatch(claims[0].text):
             return [replace(claims[0], quotes=self._quotes(self._question), is_empty=False)]
         return claims
 
-    def _claims(self, reply: str, texts: list[str]) -> list[Claim]:
-        found, end = [], 0
-        for text in texts:
+    def _go_on(self, reply: str, ended: slice) -> list[Claim]:
+        end = self._claims[-1].end if self._claims else 0
+        for text in sentences(reply[end:])[ended]:
             end = reply.index(text, end) + len(text)
-            if text not in self._checked:
-                self._checked[text] = self._claim(text)
-            found.append(replace(self._checked[text], end=end))
-        return found
+            self._claims.append(self._claim(text, end))
+        return self._claims[:]
 
-    def _claim(self, text: str) -> Claim:
+    def _claim(self, text: str, end: int) -> Claim:
         plain = _ITEM_MARK.sub("", text)
         phrase = _DECLINING.search(plain)
         # A page may itself say that something is not stated.
         declines = phrase is not None and not any(phrase[0] in own for _, own in self._sentences)
         is_empty = not self._said(plain) or plain.rstrip("* ").endswith(":")
         quotes = [] if declines or is_empty else self._quotes(plain)
-        return Claim(text, 0, quotes, declines, is_empty)
+        return Claim(text, end, quotes, declines, is_empty)
 
     def _said(self, claim: str) -> set[str]:
         language = language_of(f"{self._question} {claim}")
@@ -137,7 +137,9 @@ class Checker:
             if quotes and is_enough and all(term in covered for term in strict if term.isdigit()):
                 return quotes
         # A wrong answer is near in meaning to the right one, so this cannot vouch for new words.
-        return self._by_meaning(claim, strict) if is_translated or found == new else []
+        if not is_translated and found != new:
+            return []
+        return self._by_meaning(claim, strict | set(filter(str.isdigit, said)))
 
     def _by_words(self, said: set[str], new: set[str]) -> list[tuple[Source, str]]:
         """The sentence with most of the claim, and others while they hold much of the rest."""

@@ -67,7 +67,7 @@ class Skills:
             return None
         index.fill(on_progress)
         near = [m for m in retrieve(request, [], index)[:1] if m.score >= _LEAST_NEARNESS]
-        return self._archive.numbered_skills().get(near[0].item) if near else None
+        return self._archive.numbered_skill(near[0].item) if near else None
 
     def _by_words(self, request: str) -> Skill | None:
         asked = profile(request).topics
@@ -105,11 +105,10 @@ class _Descriptions:
         self._archive, self.data, self.collection = archive, archive.data, archive.collection
 
     def items_after(self, last: int, count: int) -> list[int]:
-        items = [item for item in self._archive.numbered_skills() if item > last]
-        return items if count < 0 else items[:count]
+        return self._archive.skills_after(last, count)
 
     def passages(self, item: int) -> list[str]:
-        skill = self._archive.numbered_skills().get(item)
+        skill = self._archive.numbered_skill(item)
         return passages(skill.description, skill.name) if skill else []
 
 
