@@ -47,7 +47,10 @@ def test_another_embedder_that_is_here_and_one_that_is_not(api, tmp_path, monkey
     monkeypatch.setenv("HOME", str(tmp_path))
     (folder := tmp_path / ".lmstudio/models/maker/other").mkdir(parents=True)
     write_embedder(folder / "other.gguf", seed=1)
-    (name,) = [model.id for model in api.openai.models.list() if "other" in model.id]
+    *_, own, name = [model["name"] for model in api.http.get("/api/tags").json()["models"]]
+    assert (own, name in api.http.get("/v1/models").text) == ("embedder", False)
+    shown = api.http.post("/api/show", json={"model": "", "name": name}).json()
+    assert shown["capabilities"] == ["embedding"]
     assert vectors(api, model=name) != vectors(api)
     with pytest.raises(openai.NotFoundError):
         vectors(api, model="nomic-embed-text")

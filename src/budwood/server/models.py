@@ -12,12 +12,8 @@ from budwood.engine import Engine
 from budwood.generation.loaded import LoadedModel
 from budwood.generation.model import Model, from_anywhere
 from budwood.generation.session import Session
-from budwood.models.names import (
-    DEFAULT_DOCUMENT_EMBEDDER,
-    DEFAULT_EMBEDDER,
-    looks_like_path,
-    split_quant,
-)
+from budwood.models.header import Header, read_header
+from budwood.models.names import looks_like_path, split_quant
 from budwood.search.embedder import Embedder
 from budwood.server.refusals import RefusalError
 
@@ -31,6 +27,11 @@ def in_memory(model: Model, session: Session) -> Iterator[Engine]:
     """Requests go on meanwhile, so only the vocabulary may be used. It lives as the model does."""
     with model._using(session, uses_store=False) as loaded:
         yield loaded.engine
+
+
+def is_encoder(header: Header | None) -> bool:
+    """An embedder or a reranker, which writes no text."""
+    return bool(header and header.count("pooling_type"))
 
 
 class Models:
@@ -47,10 +48,9 @@ class Models:
 
     def present(self) -> dict[str, str]:
         """Each id with the name that loads it."""
-        names = [DEFAULT_EMBEDDER, DEFAULT_DOCUMENT_EMBEDDER]
-        names += [self.embedder.name] if self.embedder else []
-        embedders = {_source(from_anywhere(name)) for name in names}
-        found = {_id(m.name): m.name for m in list_models() if _source(m.name) not in embedders}
+        own = self.embedder and _source(from_anywhere(self.embedder.name))
+        writers = (m for m in list_models() if not is_encoder(read_header(m.path, whole=False)))
+        found = {_id(m.name): m.name for m in writers if _source(m.name) != own}
         return {self.default_id: self.default.name} | {
             id: name for id, name in found.items() if id != self.default_id
         }
@@ -70,20 +70,25 @@ class Models:
             return self.default_id, self.default
         raise _not_found(name)
 
-    def is_embedder(self, name: str) -> bool:
-        """Whether it names the server's own."""
-        return bool(self.embedder and _among([_file_id(self.embedder.name)], name))
+    def embedders(self) -> dict[str, str]:
+        """As `present`. The server's own is the first, if it is here."""
+        held = {m.name for m in list_models() if is_encoder(read_header(m.path, whole=False))}
+        if not (own := self.embedder):
+            return {_id(name): name for name in sorted(held)}
+        others = {_id(name): name for name in sorted(held) if _source(name) != _source(own.name)}
+        return ({_file_id(own.name): own.name} if own.at_hand() else {}) | others
+
+    def file_name(self, name: str) -> str:
+        """What loads this model or embedder."""
+        embedders = self.embedders()
+        id = _among(embedders, name)
+        return embedders[id] if id else self.find(name)[1].name
 
     def find_embedder(self, name: str) -> tuple[str, Embedder]:
         """Another model's vectors would pass unnoticed, so an unknown name gets none."""
-        plain = name.removesuffix(":latest")
-        if not (
-            self.is_embedder(name)
-            or plain == self.default_id
-            or _EMBEDDER_STAND_INS.fullmatch(plain)
-        ):
-            present = {_id(model.name): model.name for model in list_models()}
-            if not (id := _among(present, name)):
+        usual = [self.default_id, *([_file_id(self.embedder.name)] if self.embedder else [])]
+        if not (_among(usual, name) or _EMBEDDER_STAND_INS.fullmatch(name.removesuffix(":latest"))):
+            if not (id := _among(present := self.embedders(), name)):
                 raise _not_found(name)
             with self._lock:
                 threads = self.default.settings.threads

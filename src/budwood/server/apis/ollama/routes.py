@@ -8,7 +8,6 @@ from typing import Any
 
 import gguf
 from fastapi import APIRouter, Request
-from pydantic import AliasChoices, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse, Response
 
@@ -21,6 +20,7 @@ from budwood.server.apis.common import Piece
 from budwood.server.apis.ollama.body import GenerateBody, OllamaChatBody
 from budwood.server.apis.ollama.encoder import OllamaEncoder
 from budwood.server.knowing import DOCS, LIBRARY, is_for_knowledge
+from budwood.server.models import is_encoder
 from budwood.server.relay import Json, Relay
 from budwood.server.service import Service
 
@@ -30,7 +30,10 @@ _NEVER_S = 100 * 365 * 86400
 
 
 class NamingBody(Piece):
-    model: str = Field("", validation_alias=AliasChoices("model", "name"))
+    """ollama's own command sends both, and one of them empty."""
+
+    model: str = ""
+    name: str = ""
 
 
 def ollama_routes(service: Service, answer: Answerer, keep_alive_s: float | None) -> APIRouter:
@@ -52,10 +55,9 @@ def ollama_routes(service: Service, answer: Answerer, keep_alive_s: float | None
         reason = "unload" if body.unloads else "load"
         return JSONResponse(encoder.said() | {"done": True, "done_reason": reason})
 
-    def loadable(name: str) -> str:
-        if service.models.is_embedder(name):
-            return service.models.find_embedder(name)[1].name
-        return service.models.find("" if is_for_knowledge(name) else name)[1].name
+    def loadable(body: NamingBody) -> str:
+        name = body.model or body.name
+        return service.models.file_name("" if is_for_knowledge(name) else name)
 
     @router.post("/chat")
     async def chat(request: Request, body: OllamaChatBody) -> Response:
@@ -71,7 +73,8 @@ def ollama_routes(service: Service, answer: Answerer, keep_alive_s: float | None
     def tags() -> Json:
         """ollama's list of the models."""
         doors = dict.fromkeys((LIBRARY, DOCS), service.models.default.name)
-        return {"models": [_listed(*one) for one in (service.models.present() | doors).items()]}
+        names = service.models.present() | doors | service.models.embedders()
+        return {"models": [_listed(id, name) for id, name in names.items()]}
 
     @router.get("/ps")
     def running() -> Json:
@@ -91,8 +94,8 @@ def ollama_routes(service: Service, answer: Answerer, keep_alive_s: float | None
     @router.post("/show")
     def show(body: NamingBody) -> Json:
         """ollama's description of a model. It loads none."""
-        name = loadable(body.model)
-        header, listed = _header(_file(name), whole=True), _listed(body.model, name)
+        name = loadable(body)
+        header, listed = _header(_file(name), whole=True), _listed("", name)
         info = {key: value for key, value in header.values.items() if not _is_private(key)}
         for model in service.models.opened().values():
             if model.name == name and (loaded := model.loaded):
@@ -105,13 +108,13 @@ def ollama_routes(service: Service, answer: Answerer, keep_alive_s: float | None
             "modified_at": listed["modified_at"],
             "template": template,
             "model_info": info,
-            "capabilities": ["embedding"] if header.count("pooling_type") else can,
+            "capabilities": ["embedding"] if is_encoder(header) else can,
         }
 
     @router.post("/pull")
     def pull(body: NamingBody) -> Json:
         """It succeeds for a model that is here, and downloads nothing."""
-        loadable(body.model)
+        loadable(body)
         return {"status": "success"}
 
     @router.get("/version")
