@@ -109,7 +109,7 @@ def _embed(service: Service, request: Request, body: EmbeddingBody) -> _Embedded
                 cut.append(index)
             if cut and not body.truncate:
                 message = f"Text {index} is too long. Divide it, or send truncate as true."
-                sizes = max(count, encoder.window + 1), encoder.window
+                sizes = count if len(text) <= most else f"over {encoder.window}", encoder.window
                 raise RefusalError(400, message, OVERFLOW, param="input", sizes=sizes)
             tokens += min(count, encoder.window)
         for at in range(0, len(texts), _BETWEEN_LOOKS):

@@ -58,7 +58,7 @@ class RefusalError(BudwoodError):
         *,
         param: str | None = None,
         headers: dict[str, str] | None = None,
-        sizes: tuple[int, int] | None = None,
+        sizes: tuple[int | str, int] | None = None,
     ) -> None:
         """`sizes` are the tokens of a prompt that is too long, and those of the context."""
         super().__init__(message)
@@ -113,7 +113,7 @@ def as_refusal(error: BaseException) -> RefusalError:
 
 def _overflow(error: PromptTooLongError) -> RefusalError:
     # One that is far too long was never tokenized.
-    sizes = (error.tokens or error.context + 1, error.context) if error.context else None
+    sizes = (error.tokens or f"over {error.context}", error.context) if error.context else None
     return RefusalError(400, str(error), OVERFLOW, sizes=sizes)
 
 
