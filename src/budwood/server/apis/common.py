@@ -19,6 +19,8 @@ from budwood.util.sizes import format_size
 DEFAULT_REPLY_TOKENS = 8192
 ANY_OBJECT = {"type": "object"}
 _MOST_NAMED = 64
+# Logits are divided by it, and must stay finite.
+_LEAST_PENALTY = 1e-3
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]{1,256}$")]
 TopCount = Annotated[int, Field(ge=0, le=20)]
@@ -68,7 +70,7 @@ class Dials(Piece):
             min_p=self.min_p,
             presence_penalty=self.presence_penalty,
             frequency_penalty=self.frequency_penalty,
-            repeat_penalty=self.repeat_penalty or 1.0,
+            repeat_penalty=max(self.repeat_penalty or 1.0, _LEAST_PENALTY),
             **more,
         )
 
