@@ -18,7 +18,7 @@ SECONDS_FOR_EACH_BYTE = 10e-6
 MOST_SECONDS = 600.0
 SECONDS_FOR_UNPACKED_BYTE = 1e-6
 MEMORY_FOR_UNPACKED_BYTE = 4
-# Each page of a PDF, and each message of a mailbox, may take `SECONDS` anew.
+# Each 25 pages of a PDF, and each message of a mailbox, may take `SECONDS` anew.
 SECONDS_FOR_EACH_SCAN = 300.0
 OCR_MEMORY_BYTES = 1_000_000_000
 STALLED_SECONDS = 20.0

@@ -21,6 +21,7 @@ from budwood.documents.readers.pdf.writing import Writer
 from budwood.documents.readers.reading import Reading
 from budwood.util.errors import InputError
 
+_BATCHES, _FEWEST_IN_BATCH, _MOST_IN_BATCH = 10, 25, 250
 _MOST_PAGES_NAMED = 8
 _MOST_STAMPED = 200
 """The characters that a scan may have all the same: a page's number, a stamp, a fax's line."""
@@ -36,7 +37,7 @@ def read_pdf(data: bytes, reading: Reading) -> Content:
     with closing(_open(data, name)) as document:
         _check_count(count := len(document), name)
         for number, parsed in _laid_out(data, count):
-            reading.allow(limits.SECONDS, 0)
+            reading.allow(limits.SECONDS * _batch_size(count) / _FEWEST_IN_BATCH, 0)
             try:
                 page = document[number - 1]
             except pypdfium2.PdfiumError:
@@ -95,13 +96,18 @@ def _check_count(pages: int, name: str) -> None:
 def _laid_out(data: bytes, count: int) -> Iterator[tuple[int, ParsedPage | None]]:
     # It tells a PDF by its first bytes, and would hand any other file to LibreOffice.
     data = data[data.find(b"%PDF-") :]
-    for batch in _parser(max_pages=count).parse_batches(data) if count else ():
+    for batch in _parser(max_pages=count).parse_batches(data, _batch_size(count)) if count else ():
         pages = {page.page_num: page for page in batch.result.pages}
         if turns := [(number, turn) for number, page in pages.items() if (turn := _turn(page))]:
             targets = ",".join(str(number) for number, _ in turns)
             again = _parser(target_pages=targets, page_orientation_corrections=turns)
             pages |= {page.page_num: page for page in again.parse(data).pages}
         yield from ((n, pages.get(n)) for n in range(batch.start_page, batch.end_page + 1))
+
+
+def _batch_size(count: int) -> int:
+    """Each batch opens the file again, at a cost that grows with its pages."""
+    return min(max(count // _BATCHES, _FEWEST_IN_BATCH), _MOST_IN_BATCH)
 
 
 def _parser(**options: Any) -> LiteParse:
