@@ -9,8 +9,9 @@ from budwood.audit import sealed
 from budwood.audit.divergence import diverge
 from budwood.audit.registration import read_registration
 from budwood.audit.trial import Trial
+from budwood.engine import hardware
 from tests.families import FAMILIES, WINDOW
-from tests.support import chunked, intercept
+from tests.support import chunked, intercept, on_a_cpu
 from tests.tiny import write_model
 
 
@@ -130,6 +131,7 @@ def test_a_replay_tells_three_outcomes_apart(start, registration, tmp_path):
     assert (differs.verdict, differs.faults) == ("differs", ["sample 2 has other logits"])
 
 
+@on_a_cpu
 def test_a_portable_registration_replays_anywhere(budwood, registration, monkeypatch):
     assert json.loads(registration.read_text())["settings"]["threads"] is None
     monkeypatch.setenv("BUDWOOD_KERNELS", "scalar")
@@ -145,6 +147,7 @@ def test_a_context_that_cuts_a_sample_short_is_no_broken_promise(budwood, regist
         assert (replayed.verdict, replayed.changes) == ("not comparable", ["context was 4096"])
 
 
+@on_a_cpu
 @pytest.mark.parametrize(("kv_type", "attention"), [("f16", "plain"), ("q8_0", "flash")])
 def test_a_registration_from_when_auto_was_pinned_replays(start, tmp_path, kv_type, attention):
     audit, path = start(kv_type=kv_type, attention=attention).audit(), tmp_path / "old.json"
@@ -158,8 +161,15 @@ def test_a_registration_from_when_auto_was_pinned_replays(start, tmp_path, kv_ty
     assert audit.replay(path, attention="auto").verdict == "not comparable"
 
 
+@pytest.mark.skipif(not hardware().gpus, reason="The engine sees no GPU.")
+def test_a_registration_keeps_the_layers_that_fitted(budwood, registration, monkeypatch):
+    assert json.loads(registration.read_text())["settings"]["gpu_layers"] is not None
+    monkeypatch.setenv("BUDWOOD_GPU_MEMORY", "1MB")
+    assert budwood.audit().replay(registration).verdict == "equal"
+
+
 def test_the_study_of_positions_names_the_engine_that_it_ran_on(start):
-    pinned = start(attention="plain").run("Hi", max_tokens=1)
+    pinned = start(attention="flash" if hardware().gpus else "plain").run("Hi", max_tokens=1)
     assert start().audit().positions(1).fingerprint == pinned.fingerprint
 
 

@@ -196,9 +196,12 @@ def test_another_build_or_switch_misses_only_if_pinned_and_another_schedule_alwa
     (tmp_path / "libggml-other.so").write_bytes(b"another build")
     libraries = [*native.library_files(), tmp_path / "libggml-other.so"]
     assert any("llama" in path.name for path in libraries)
+    # A GPU may have been chosen by a switch.
+    had_none = loaded(start(attention="plain")).fingerprint.parts["engine switches"] == "none"
+    switches = f"engine switches {'was none' if had_none else 'differs'}"
     for change, reason in (
         (lambda m: m.setattr(native, "library_files", lambda: libraries), "engine build differs"),
-        (lambda m: m.setenv("GGML_CPU_DISABLE_FUSION", "1"), "engine switches was none"),
+        (lambda m: m.setenv("GGML_CPU_DISABLE_FUSION", "1"), switches),
         (lambda m: m.setattr(cuts, "VERSION", 99), f"schedule was {cuts.VERSION}"),
     ):
         with monkeypatch.context() as patch:

@@ -11,7 +11,7 @@ from budwood.audit.exact import CONTROL_FAULT, faults_among
 from budwood.audit.reports import Registered, ReplayReport
 from budwood.audit.samples import MAX_SAMPLES, STEPS, Sample
 from budwood.audit.trial import Trial
-from budwood.engine import EngineSettings, Fingerprint
+from budwood.engine import EngineSettings, Fingerprint, hardware
 from budwood.generation.model import from_anywhere
 from budwood.prompt.messages import PromptTooLongError
 from budwood.util.errors import InputError
@@ -52,6 +52,8 @@ def register(trial: Trial, path: Path, count: int, seed: int) -> Registered:
     # What this machine chose is spelled out where it matters, so that another chooses the same.
     threads = engine.threads if engine.exactness == "pinned" else None
     chosen = {"threads": threads, "context": engine.context}
+    if hardware().gpus:
+        chosen["gpu_layers"] = engine.gpu_layers
     digest, line = sealed.seal(
         KIND,
         {
