@@ -31,7 +31,7 @@ def test_add_search_ask_and_remove(cli, tmp_path):
 
 def test_a_conversation_shows_its_quotes_and_how_it_read_a_follow_up(cli, tmp_path, monkeypatch):
     (notes := tmp_path / "notes.txt").write_text("Orders leave\non Tuesdays. Ines packs orders.")
-    script(monkeypatch, {"Who packs them?": "Ines does.", "When do": "On Tuesdays."})
+    script(monkeypatch, {"Who packs them": "Ines does.", "When do": "On Tuesdays."})
     cli("add", notes)
     result = cli(
         "ask", "--chat", "--threads=1", piped=b"When do orders leave?\n\nWho packs them?\n"
@@ -41,7 +41,7 @@ def test_a_conversation_shows_its_quotes_and_how_it_read_a_follow_up(cli, tmp_pa
         *("> Orders leave on Tuesdays.", "? Who packs them?", "Ines does."),
         *(f"Source: {notes}, lines 1-2", "> Ines packs orders."),
     ]
-    assert "Read as: When do orders leave? Who packs them?" in result.err
+    assert "Read as: Who packs them (When do orders leave)?" in result.err
 
 
 def test_embedding_later(cli, tmp_path, tiny_embedder):

@@ -152,8 +152,8 @@ def test_the_seed_that_is_shown_repeats_all_requests(documents):
     [
         ("Who oils it?", "Who oils the cider press?", "Who oils the cider press?"),
         ("And the mower?", "Q: What does the mower weigh?\nA: 7", "What does the mower weigh?"),
-        ("Who oils it?", WEIGHT, f"{WEIGHT} Who oils it?"),
-        ("Who oils it?", "Who oils the big red tractor press?", f"{WEIGHT} Who oils it?"),
+        ("Who oils it?", WEIGHT, f"Who oils it ({WEIGHT[:-1]})?"),
+        ("Who oils it?", "Who oils the big red tractor press?", f"Who oils it ({WEIGHT[:-1]})?"),
         (
             "Is it a mower for the orchard?",
             "Is it a mower for the orchard?",
@@ -180,3 +180,23 @@ def test_a_question_that_stands_alone_is_not_rewritten(documents, monkeypatch):
     assert asked == [f"{PAGES['north']}\n{question}"]
     with pytest.raises(InputError, match="Message"):
         documents.ask(question, history=[("user", WEIGHT)])
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["Compare the cider press with a saw.", "Summarise press.txt", "List the press's weights."],
+)
+def test_a_follow_up_does_not_take_on_the_kind_of_the_question_before(
+    documents, monkeypatch, before
+):
+    script(monkeypatch, {"Q: ": "Hm."})
+    read_as = documents.ask("Who oils it?", history=[Message("user", before)]).read_as
+    plan = plan_for(read_as, documents._finder, None)
+    assert (plan.combines, plan.readings[0].source.text) == (False, PAGES["press"])
+    assert plan.readings[0].question.startswith("Who oils it (")
+
+
+def test_only_the_pages_that_are_cited_are_sources(documents, monkeypatch):
+    script(monkeypatch, NOTES | {"300": "The mower weighs 90 kilos."})
+    answer = documents.ask(COMPARE)
+    assert (answer.text, names(answer.sources)) == ("The mower weighs 90 kilos. [1]", ["mower"])

@@ -44,6 +44,8 @@ def quotes(question, reply, page=PAGE, nearness=None):
         ("How many goals did the Rovers score?", "The Rovers scored 75 goals.", []),
         ("Are dogs allowed?", "Yes.", []),
         (HOW_LONG, "", []),
+        (HOW_LONG, "That is not addressed in the provided file. Staff get paid leave.", []),
+        ("Who approves laptops?", "The file discusses courses of up to $4,000, not laptops.", []),
         (HOW_LONG, "The text does not explicitly state that. Staff get twelve weeks.", []),
         (HOW_LONG, "There is no information on paid leave for staff.", []),
         (HOW_LONG, "Paid leave for staff is not mentioned in the file.", []),
@@ -88,12 +90,18 @@ def test_meaning_vouches_for_a_translation_but_not_for_a_number_or_a_new_word():
     assert quotes(HOW_LONG, "The leave is unlimited.", PAGE, near) == []
 
 
+def test_an_acronym_may_be_spelt_out():
+    page, asked = Source("a", "line 1", "The FSC audits the orchard."), "Who audits us?"
+    assert quotes(asked, "The FSC (Forest Stewardship Council).", page) == [page.text]
+    assert quotes(asked, "The FSC (Mister Lindqvist).", page) == []
+
+
 def test_a_sentence_without_support_is_marked():
     reply = "Yes. Leave lasts 12 weeks. It can be split in halves.\nOkafor approves courses."
     claims = Checker(HOW_LONG, [PAGE], None).whole(reply)
-    assert marked(reply, claims, [Source("b", "", ""), PAGE]) == (
-        "Yes. Leave lasts 12 weeks. [2] It can be split in halves. [not in the documents]\n"
-        "Okafor approves courses. [2]"
+    assert marked(reply, claims, with_numbers=True) == (
+        "Yes. Leave lasts 12 weeks. [1] It can be split in halves. [not in the documents]\n"
+        "Okafor approves courses. [1]"
     )
 
 

@@ -45,3 +45,9 @@ def test_words_that_stand_together_beat_the_same_words_far_apart(index):
     index.add(4, f"cider{between} press")
     index.add(5, f"cider press{between}")
     assert [hit.row for hit in index.search("cider press", 6)] == [5, 4]
+
+
+def test_asking_for_a_measure_is_no_key_word(index):
+    index.add(4, "A long wait for the gate.")
+    assert list(index.search("How long is the wait?", 5)[0].matched) == ["wait"]
+    assert "long" in index.search("Is the wait long?", 5)[0].matched

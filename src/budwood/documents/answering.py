@@ -76,7 +76,7 @@ class Answering:
             contextlib.suppress(PromptTooLongError),
             self._model.generate(request, self._session) as events,
         ):
-            self._calls.append(events.answer())
+            self._calls.append(replace(events.answer(), miss=None))
         reply = self._calls[-1].content if self._calls else ""
         return following.standing_alone(question, history, reply)
 
@@ -139,7 +139,8 @@ class Answering:
 
     def _checked(self, events: Events[Answer], pages: list[Source]) -> Cited | None:
         """Shows the reply from when a sentence of it is supported. `None` if none ever is."""
-        checker, numbered = self._checker(pages), pages if len(pages) > 1 else []
+        checker = self._checker(pages)
+        marked = partial(grounding.marked, with_numbers=len(pages) > 1)
         content, has_ended_one = "", False
         for event in events:
             if isinstance(event, Thinking | PromptProgress):
@@ -149,14 +150,16 @@ class Answering:
                 # Only the next one's first word tells that a sentence has ended.
                 if has_ended_one and event.text.strip():
                     if grounding.answers(claims := checker.begun(content)):
-                        self._show(grounding.marked(content, claims, numbered))
+                        self._show(marked(content, claims))
                     has_ended_one = False
                 has_ended_one |= not _SENTENCE_ENDS.isdisjoint(event.text)
-        self._calls.append(reply := events.answer())
+        # Only the request that combines has several pages, and it is never meant to graft.
+        reply = replace(events.answer(), miss=None) if len(pages) > 1 else events.answer()
+        self._calls.append(reply)
         if not grounding.answers(claims := checker.whole(content)):
             self._withheld += (claim.text for claim in claims if claim.is_unsupported)
             return None
-        return self._cited(grounding.marked(content, claims, numbered), claims, pages, reply)
+        return self._cited(marked(content, claims), claims, grounding.pages_cited(claims), reply)
 
     def _checker(self, pages: list[Source]) -> Checker:
         return Checker(self._question, pages, self._finder.nearness())
@@ -183,6 +186,7 @@ class Answering:
                 whole,
                 usage=sum((call.usage for call in calls), Usage()),
                 logits_sha256=hashlib.sha256(digests.encode()).hexdigest(),
+                miss=next((call.miss for call in calls if call.miss), None),
                 timings=replace(first, total_s=time.perf_counter() - self._started - first.load_s),
             )
         support = [

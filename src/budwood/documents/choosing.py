@@ -38,9 +38,11 @@ _LIST = re.compile(
     r"\ba list of\b|\b(?:what|which) (?:\w+ ){0,3}(?:are|were) (?:all\b|there\b)|"
     r"^what are the\b|^(?:what|which) (?:kinds|types|sorts) of\b|\bwelche\b.*\bgibt es\b|列出|哪些"
 )
-_COMPARISON = re.compile(
-    r"(?i)\b(?:compar\w+|differ\w*|versus|vs|both|than|vergleich\w*|unterschied\w*)\b|"
-    r"^(?:which|who|what|is|does|do)\b.*\b(?:more|less|\w{3,}er)\b.*\bor\b|比较|区别"
+_COMPARING = re.compile(
+    r"(?i)\b(?:compar\w+|differ\w*|versus|vs|both|than|vergleich\w*|unterschied\w*)\b|比较|区别"
+)
+_CHOICE = re.compile(
+    r"(?i)(?:which|who|what|is|does|do)\b(?>.*?\b(?:more|less|\w{3,}er)\b).*\bor\b"
 )
 _BETWEEN_THINGS = re.compile(
     r"(?i)\b(?:and|or|than|versus|vs\.?|(?:compared? )?with|compared? to|differs? from|"
@@ -85,6 +87,13 @@ def plan_for(question: str, finder: Finder, most: int | None) -> Plan:
     )
 
 
+def topic_of(question: str) -> str:
+    """Without what marks its kind, so that it can stand inside another question."""
+    for mark in (_SUMMARY, _LIST, _COMPARING, _BETWEEN_QUESTIONS):
+        question = mark.sub(" ", question)
+    return " ".join(re.sub("[?？;]", " ", question).split()).strip(".")
+
+
 def _from_all(readings: list[Reading]) -> Plan:
     return Plan(readings, combines=len(readings) > 1)
 
@@ -106,7 +115,7 @@ def _best(found: Sequence[Found], margin: float) -> list[Source]:
 def _for_parts(question: str, finder: Finder) -> list[Reading]:
     """The best page for each question within it, or for each thing that it compares."""
     parts = {part: part for part in _parts(_BETWEEN_QUESTIONS.split(question))}
-    if len(parts) < 2 and _COMPARISON.search(question):
+    if len(parts) < 2 and (_COMPARING.search(question) or _CHOICE.match(question)):
         first, *others = _BETWEEN_THINGS.split(question)
         lead = found[0] if (found := _BEFORE_THINGS.match(first)) else ""
         # Shown the whole question, a model says only that its page lacks the other thing.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from budwood.documents.choosing import topic_of
 from budwood.prompt.messages import Message, Prompt
 from budwood.search.languages import key_words
 from budwood.search.words import root
@@ -63,7 +64,8 @@ def standing_alone(question: str, history: Sequence[Message], reply: str) -> str
     if is_left or not _leans(question) or len(asked) >= _WORDS_TO_STAND_ALONE:
         return question
     questions = [_short(message) for message in reversed(history) if message.role == "user"]
-    return f"{next((one for one in questions if not _leans(one)), questions[0])} {question}"
+    topic = topic_of(next((one for one in questions if not _leans(one)), questions[0]))
+    return f"{question.rstrip('?？. ')} ({topic})?"
 
 
 def _leans(question: str) -> bool:

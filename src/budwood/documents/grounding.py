@@ -33,13 +33,16 @@ _DECLINING = re.compile(
     r"(?:has|have|says?|contains?|provides?) no(?:thing)?\b)|"
     r"\bno (?:\w+ )?(?:information|mention)\b|"
     r"\bnot (?:\w+ly )?(?:mentioned|specified|stated|discussed)\b|"
-    r"\bnot (?:provided|given|found|available) in the\b|\bcannot (?:be )?determined?\b|"
+    r"\bnot (?:\w+ly )?\w+ (?:in|by) the (?:provided |given )?(?:documents?|files?|text)\b|"
+    r"\b(?:document|file|text) (?:only )?(?:discusses|covers|is about)\b.*, (?:but )?not\b|"
+    r"\bcannot (?:be )?(?:determined?|answer(?:ed)?)\b|"
     r"\bI (?:can(?:not|['’]t)|do(?: not|n['’]t)|could(?: not|n['’]t)|am (?:sorry|unable))\b|"
     r"\bkeine (?:\w+ )?(?:Informationen|Angaben?)\b|\bnicht (?:erwähnt|genannt|angegeben)\b|"
     r"(?:没有|未)(?:提[到及供]|说明)"
 )
 _YES_OR_NO = re.compile(r"(?i)\W*(?:yes|no|ja|nein|oui|non|sí)\W*")
 _ITEM_MARK = re.compile(r"^\W*\d{1,2}[.)]\s|\[\d+\]")
+_SPELT_OUT = re.compile(r"\b([A-Z]{2,8}) \(([^()]{1,100})\)")
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)*)(k\b)?")
 
 
@@ -104,7 +107,7 @@ class Checker:
         return self._claims[:]
 
     def _claim(self, text: str, end: int) -> Claim:
-        plain = _ITEM_MARK.sub("", text)
+        plain = _SPELT_OUT.sub(_acronym_alone, _ITEM_MARK.sub("", text))
         phrase = _DECLINING.search(plain)
         # A page may itself say that something is not stated.
         declines = phrase is not None and not any(phrase[0] in own for _, own in self._sentences)
@@ -177,9 +180,14 @@ def answers(claims: Sequence[Claim]) -> bool:
     return any(claim.quotes for claim in claims) and not claims[0].declines
 
 
-def marked(reply: str, claims: Sequence[Claim], numbered: Sequence[Source]) -> str:
+def pages_cited(claims: Sequence[Claim]) -> list[Source]:
+    """In the order of their first citation, which gives them their numbers."""
+    return list(dict.fromkeys(page for claim in claims for page, _ in claim.quotes))
+
+
+def marked(reply: str, claims: Sequence[Claim], *, with_numbers: bool) -> str:
     """Up to the last claim, with a mark on each that lacks support, and its pages' numbers."""
-    parts, start = [], 0
+    parts, start, numbered = [], 0, pages_cited(claims) if with_numbers else []
     for claim in claims:
         pages = {page for page, _ in claim.quotes}
         numbers = "".join(f"[{at}]" for at, page in enumerate(numbered, 1) if page in pages)
@@ -187,6 +195,11 @@ def marked(reply: str, claims: Sequence[Claim], numbered: Sequence[Source]) -> s
         parts += [reply[start : claim.end], f" {mark}" * bool(mark)]
         start = claim.end
     return "".join(parts).lstrip()
+
+
+def _acronym_alone(found: re.Match[str]) -> str:
+    """Models like to spell one out, with names that the page lacks."""
+    return found[1] if "".join(filter(str.isupper, found[2])) == found[1] else found[0]
 
 
 def _is_heading(sentence: str) -> bool:

@@ -27,7 +27,9 @@ _FOLLOW = "Follow the manual above."
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{0,20000}?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _LEAST_FIT = 0.25
 _MANUAL_WEIGHT = 0.3
-_LEAST_NEARNESS = 0.35
+_LEAST_NEARNESS = 0.25
+# A description is often only a title, so the manual's first pages are embedded too.
+_OPENING = 4000
 
 
 class Skills:
@@ -109,7 +111,8 @@ class _Descriptions:
 
     def passages(self, item: int) -> list[str]:
         skill = self._archive.numbered_skill(item)
-        return passages(skill.description, skill.name) if skill else []
+        text = f"{skill.description}\n\n{skill.text[:_OPENING]}" if skill else ""
+        return passages(text, skill.name) if skill else []
 
 
 def _following(skill: Skill, prompt: Prompt) -> Prompt:

@@ -1,6 +1,7 @@
 """Keyword search: BM25 for a shortlist, then how closely each text holds the query's words."""
 
 import math
+import re
 import sqlite3
 from dataclasses import dataclass
 
@@ -18,6 +19,9 @@ _ASKING = """what which who whom whose when where why how do does did is are was
     was welche welcher welches welchen welchem wer wen wem wann wo warum wie viele
     der die das den dem des ein eine einer ist sind war wurde wurden von zu im und
     什么 哪里 哪个 多少 是什 为什"""
+_ASKING_FOR_A_MEASURE = re.compile(
+    r"(?i)\b(?:how|wie) (?:long|often|far|old|soon|big|large|lange?|oft|weit|alt|groß|hoch)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,9 @@ class KeywordIndex:
 
     def search(self, query: str, total: int) -> list[Hit]:
         """Best first. `total` is the number of texts in the index."""
-        asking, every = set(words(_ASKING)), list(dict.fromkeys(words(query)))
-        wanted = ([word for word in every if word not in asking] or every)[:MAX_QUERY_WORDS]
+        asking, said = set(words(_ASKING)), words(_ASKING_FOR_A_MEASURE.sub("", query))
+        said = [word for word in said if word not in asking] or words(query)
+        wanted = list(dict.fromkeys(said))[:MAX_QUERY_WORDS]
         counts = {
             word: self._texts_with(word) or self._texts_with(_root_term(word)) for word in wanted
         }
