@@ -74,16 +74,22 @@ def test_choices_count_as_one_in_the_queue(serve):
     assert len(serve(queue=0, parallel=1).chat(n=4).choices) == 4
 
 
-@pytest.mark.parametrize("door", ["library", "docs"])
-def test_thinking_reaches_the_library_and_the_documents(serve, says, tmp_path, door):
+@pytest.mark.parametrize(
+    ("door", "said", "wanted"),
+    [
+        ("library", "```python\nprint(6 * 7)\n```", "42"),
+        ("docs", "The quince grows by the barn.", "by the barn"),
+    ],
+)
+def test_thinking_reaches_the_library_and_the_documents(serve, says, tmp_path, door, said, wanted):
     template = "{{ 'Think. ' if enable_thinking }}" + HERMES
     api = serve(write_model(tmp_path / "thinking.gguf", template=template, context=8192))
     api.job("/api/documents", b"The quince grows by the barn.", name="farm.txt")
-    says("<think>\nHm.\n</think>\n\n```python\nprint(6 * 7)\n```")
+    says(f"<think>\nHm.\n</think>\n\n{said}")
     asked = {"model": f"budwood/{door}", "max_tokens": 99}
     plain = api.chat([user("Where does the quince grow?")], **asked)
     reply = api.chat([user("Where does the quince grow?")], reasoning_effort="high", **asked)
     assert reply.budwood["prompt_sha256"] != plain.budwood["prompt_sha256"]
     assert reply.choices[0].message.reasoning_content == "Hm."
-    assert "42" in (content := reply.choices[0].message.content) or "6 * 7" in content
+    assert wanted in (content := reply.choices[0].message.content)
     assert "think" not in json.dumps(content)
