@@ -190,6 +190,13 @@ def test_a_tag_inside_a_program_is_no_thinking():
     assert program_in(program := 'print("[THINK]", "<think>")') == program
 
 
+def test_a_malformed_call_is_begun_only_once():
+    reply = "<tool_call>\n<function=f>\nno argument\n</function>\n</tool_call>"
+    events = events_of("Qwen XML", reply)
+    assert sum(isinstance(event, CallPiece) and event.first for event in events) == 1
+    assert joined(events, Text) == reply
+
+
 def test_text_on_both_sides_of_a_call_keeps_its_space():
     assert read("Hermes", f"Before {CALLS[0][1]} after")[1] == "Before  after"
 

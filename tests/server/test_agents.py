@@ -136,7 +136,18 @@ def test_a_silent_stream_gets_real_events(api, monkeypatch):
         assert sum(map(is_ping[path], events(ask(api, path, most=1)))) > 2
 
 
-@pytest.mark.parametrize("path", PATHS[:3])
+def test_chat_sends_only_whole_calls_and_stays_alive_meanwhile(api, says, monkeypatch):
+    says(text := called("weather", city="Oslo" * 9))
+    draw = Sampler._draw
+    monkeypatch.setattr(Sampler, "_draw", lambda *given: time.sleep(0.01) or draw(*given))
+    monkeypatch.setattr("budwood.server.relay.PING_EVERY_S", 0.1)
+    deltas = [event["choices"][0]["delta"] for event in events(ask(api, CHAT))]
+    assert sum("tool_calls" in delta for delta in deltas) == 1
+    assert deltas.count({}) > 4
+    assert not argument_pieces(CHAT, events(ask(api, CHAT, most=text.index("Oslo"))))
+
+
+@pytest.mark.parametrize("path", [RESPONSES, MESSAGES])
 def test_arguments_stream_and_only_those_of_a_whole_call_ever_parse(api, says, path):
     says(text := called("weather", city="Oslo", more={}))
     pieces = argument_pieces(path, events(ask(api, path)))

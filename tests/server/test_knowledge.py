@@ -25,8 +25,9 @@ def test_learn_solve_and_revoke(api):
     assert (
         api.chat(first["problem"], model="budwood/library:shop").budwood["status"] == "unverified"
     )
-    with pytest.raises(openai.BadRequestError, match="Leave out tools"):
-        api.chat(model="budwood/library", tools=TOOLS)
+    with pytest.raises(openai.BadRequestError, match="Leave out forced calls"):
+        api.chat(model="budwood/library", tools=TOOLS, tool_choice="required")
+    assert api.chat(model="budwood/library", tools=TOOLS).budwood["route"] == "solved"
 
 
 def test_the_embedder_goes_to_the_library_and_is_no_chat_model(serve, monkeypatch):

@@ -109,8 +109,11 @@ class ReplyParser:
             elif tag in silent:
                 cursor.at += len(tag)
             elif not (yield from self._calls([one for one in self._formats if one.tag == tag])):
-                self._say(Text, tag)
-                cursor.at += len(tag)
+                # With a tag right inside it, which would only begin the same call again.
+                start, cursor.at = cursor.at, cursor.at + len(tag)
+                for inner in (other for other in self._tags if other != tag):
+                    yield from cursor.take(inner)
+                self._say(Text, cursor.text[start : cursor.at])
 
     def _thinking(self, style: ThinkingFormat) -> Reading[None]:
         cursor, say = self._cursor, partial(self._say, Thinking)

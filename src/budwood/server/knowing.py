@@ -33,11 +33,11 @@ def from_knowledge(
     door, _, collection = model.partition(":")
     prompt, asked = request.prompt, request.sampling
     plain = Sampling(asked.max_tokens, asked.temp, asked.top_p, asked.seed, strict=asked.strict)
-    wants_more = (prompt.tools and prompt.may_call) or prompt.reply_start or choices > 1
+    wants_more = prompt.must_call or prompt.reply_start or choices > 1
     if asked != plain or wants_more or request.logprobs is not None:
         raise InputError(
             f"{door} takes a question, a length, a temperature, top_p, a seed and thinking. "
-            "Leave out tools, schemas, stop strings, penalties, logprobs and n."
+            "Leave out forced calls, schemas, stop strings, penalties, logprobs and n."
         )
     last = max((at for at, m in enumerate(prompt.messages) if m.role == "user"), default=None)
     question = "" if last is None else prompt.messages[last].content

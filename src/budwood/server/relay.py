@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -112,11 +113,15 @@ class Relay(Response):
     async def _relay(
         self, events: "asyncio.Queue[Event | Reply | RefusalError | None]", send: Send
     ) -> Reply | RefusalError | None:
+        # From the last bytes sent, since an encoder may hold back what the model writes.
+        self._sent_at = time.monotonic()
         while True:
+            left_s = self._sent_at + PING_EVERY_S - time.monotonic()
             try:
-                async with asyncio.timeout(PING_EVERY_S if self._stream else None):
+                async with asyncio.timeout(left_s if self._stream else None):
                     item = await events.get()
             except TimeoutError:
+                self._sent_at = time.monotonic()
                 await self._send(self._encoder.ping(), send)
                 continue
             if item is None or isinstance(item, Reply | RefusalError):
@@ -134,4 +139,5 @@ class Relay(Response):
             headers = [(b"content-type", self._encoder.media_type), (b"x-accel-buffering", b"no")]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
         body = (start + "".join(texts)).encode()
+        self._sent_at = time.monotonic() if body else self._sent_at
         await send({"type": "http.response.body", "body": body, "more_body": more})

@@ -13,7 +13,7 @@ from budwood.server.answering import Added, Ask, ChoiceEnded, Reply
 from budwood.server.apis import common, history, openai
 from budwood.server.apis.common import Piece, ToolName, TopCount
 from budwood.server.apis.history import TextPiece, Turn
-from budwood.server.calls import CallArguments, CallBegun, CallEnded
+from budwood.server.calls import CallEnded
 from budwood.server.relay import Json
 from budwood.server.settings import MAX_MESSAGES
 
@@ -176,11 +176,10 @@ class ChatEncoder(openai.ChoicesEncoder):
                 yield self._chunk(self._delta(content=text))
             case Thinking(text):
                 yield self._chunk(self._delta(reasoning_content=text))
-            case CallBegun(name):
-                yield self._call_chunk(_call(name, ""))
-            case CallArguments(text):
-                yield self._call_chunk({"function": {"arguments": text}})
-            case CallEnded():
+            # This API cannot take a call back, so one is sent only when it is known to be whole.
+            case CallEnded(call) if call:
+                made = {"index": self._calls} | _call(call.name, call.arguments)
+                yield self._chunk(self._delta(tool_calls=[made]))
                 self._calls += 1
             case ChoiceEnded(reply):
                 yield self._end_of_choice(self._delta() | _finish(reply), reply)
@@ -201,9 +200,6 @@ class ChatEncoder(openai.ChoicesEncoder):
         if calls := [_call(call.name, call.arguments) for call in answer.tool_calls]:
             message |= {"content": answer.content or None, "tool_calls": calls}
         return {"message": message, "logprobs": self._logprobs(answer.logprobs)} | _finish(reply)
-
-    def _call_chunk(self, call: Json) -> str:
-        return self._chunk(self._delta(tool_calls=[{"index": self._calls} | call]))
 
     def _delta(self, **delta: Any) -> Json:
         unsent, self._unsent = self._unsent, []
