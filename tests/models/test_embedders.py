@@ -167,7 +167,7 @@ def test_remembered_tables_split_any_text_as_llama_cpp_does(saved, tmp_path, mon
         identity = first.identity
     monkeypatch.setattr("budwood.engine.unigrams.tables_of", lambda *_: b"")
     with opened(folder, tmp_path / "ours") as ours, opened(folder, tmp_path / "theirs") as theirs:
-        assert ours._tokenize.__qualname__ == "Unigrams.tokens"
+        assert ours.tokenize.__qualname__ == "Unigrams.tokens"
         assert ours.identity == theirs.identity == identity
         pieces = strategies.sampled_from([*RULES, *" ".join(HARD_TEXTS).split(), " ", "▁", "\0"])
 

@@ -61,7 +61,7 @@ class Encoder:
     def tokens(self, text: str) -> list[int]:
         """With those that frame every text, and cut to the window. Tags in the text stay text."""
         data = text[: _CHARACTERS_A_TOKEN * self.window].encode(errors="replace")
-        tokens = self._tokenize(data)
+        tokens = self.tokenize(data)
         if len(tokens) > self.window:
             del tokens[self.window - self._closing : len(tokens) - self._closing]
         return tokens or [0]
@@ -130,15 +130,15 @@ class Encoder:
         if tables is None and (tables := self._digests.remember_bytes(key, make_tables)):
             ours = unigrams.Unigrams(tables)
         theirs = partial(tokenize, lib.llama_model_get_vocab(model), special=False)
-        self._tokenize = ours.tokens if ours else partial(theirs, framed=True)
+        self.tokenize = ours.tokens if ours else partial(theirs, framed=True)
         # A token that closes every text must outlast a cut.
         self._closing = int(
-            bool(ours) or self._tokenize(b"a")[-1:] != theirs(b"a", framed=False)[-1:]
+            bool(ours) or self.tokenize(b"a")[-1:] != theirs(b"a", framed=False)[-1:]
         )
         self._pooled = model_file.pooled_tokens(model)
         self.width: int = lib.llama_model_n_embd_out(model)
         self.window: int = min(lib.llama_model_n_ctx_train(model), _LONGEST_WINDOW)
-        if self.window <= len(self._tokenize(b"")):
+        if self.window <= len(self.tokenize(b"")):
             raise InputError(f"{self._parts[0]} has no room for a text. Choose another embedder.")
 
     def _open_context(self) -> None:

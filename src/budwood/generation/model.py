@@ -94,7 +94,7 @@ class Model:
         def work() -> None:
             if prompt:
                 self.warm(prompt, idle).answer()
-            with self._using(idle):
+            with self.using(idle):
                 pins = self._outdated_pins
             if pins and not idle.cancel.wait(_QUIET_BEFORE_PINS_S):
                 pins.warm(Session(Tenant(self._home.folder), cancel=idle.cancel))
@@ -108,7 +108,7 @@ class Model:
 
     def chunk(self, prompt: Prompt, session: Session) -> "Chunked":
         """Raises if the prompt does not fit."""
-        with self._using(session, uses_store=False) as loaded:
+        with self.using(session, uses_store=False) as loaded:
             return loaded.chunker.chunk(prompt, session.tenant.name, False)
 
     def keys_added(self, before: Prompt | None, after: Prompt, session: Session) -> list[bytes]:
@@ -122,7 +122,7 @@ class Model:
 
     def unstored(self, prompt: Prompt, session: Session) -> tuple[list[Link], list[Link]]:
         """All that `warm` would deposit, and those of them that have no file yet."""
-        with self._using(session) as loaded:
+        with self.using(session) as loaded:
             if loaded.obstacle:
                 raise InputError(f"Nothing can be deposited: {loaded.obstacle}.")
             chunked = loaded.chunker.chunk(prompt, session.tenant.name, False)
@@ -162,7 +162,7 @@ class Model:
             yield loaded.engine
 
     def load(self, session: Session) -> "LoadedModel":
-        with self._using(session, uses_store=False) as loaded:
+        with self.using(session, uses_store=False) as loaded:
             return loaded
 
     def finish_pins(self, on_progress: OnProgress) -> None:
@@ -196,7 +196,7 @@ class Model:
         uses_store: bool = True,
     ) -> Channel:
         with contextlib.ExitStack() as using:
-            loaded = using.enter_context(self._using(session, uses_store=uses_store))
+            loaded = using.enter_context(self.using(session, uses_store=uses_store))
             generation = prepare(loaded)
             # From here the generation keeps the model in memory, whether it is read or not.
             handed_over = contextlib.ExitStack()
@@ -211,7 +211,7 @@ class Model:
         return generation.channel
 
     @contextlib.contextmanager
-    def _using(self, session: Session, *, uses_store: bool = True) -> Iterator["LoadedModel"]:
+    def using(self, session: Session, *, uses_store: bool = True) -> Iterator["LoadedModel"]:
         with self.memory.loading:
             is_stale = self.loaded and self.loaded.engine.stale()
         if is_stale:

@@ -44,7 +44,7 @@ class Embedder:
 
         It begins with `portable` if every CPU gives these vectors, and else with `pinned`.
         """
-        return self._loaded(on_progress).identity
+        return self.encoder(on_progress).identity
 
     def try_load(self, on_progress: OnProgress = ignore_progress) -> str | None:
         """As `load`, but one that cannot be had gets a warning, and is not tried again."""
@@ -62,7 +62,7 @@ class Embedder:
 
         if isinstance(texts, str):
             raise TypeError("Give a list of texts, not one text.")
-        encoder, done = self._loaded(), 0
+        encoder, done = self.encoder(), 0
         vectors = np.empty((len(texts), encoder.width), np.float32)
         while done < len(texts):
             # One batch at a time, so that a question need not wait for a whole library.
@@ -83,7 +83,7 @@ class Embedder:
                 self._encoder = None
                 encoder.close()
 
-    def _loaded(self, on_progress: OnProgress = ignore_progress) -> Encoder:
+    def encoder(self, on_progress: OnProgress = ignore_progress) -> Encoder:
         with self._lock:
             if self._encoder is None:
                 parts = models.gguf_parts(models.resolve(self.name, on_progress))

@@ -98,13 +98,13 @@ def _embed(service: Service, request: Request, body: EmbeddingBody) -> _Embedded
     texts, vectors = body.texts(), list[list[float]]()
     name, embedder = service.models.find_embedder(body.model)
     with service.session(request.state.tenant) as session:
-        identity, encoder = embedder.load(), embedder._loaded()
+        identity, encoder = embedder.load(), embedder.encoder()
         if body.dimensions > encoder.width:
             raise InputError(f"dimensions can be at most {encoder.width}, as {name} has no more.")
         tokens, cut = 0, list[int]()
         for index, text in enumerate(texts):
             most = _CHARACTERS_A_TOKEN * encoder.window
-            count = len(encoder._tokenize(text[:most].encode()))
+            count = len(encoder.tokenize(text[:most].encode()))
             if count > encoder.window or len(text) > most:
                 cut.append(index)
             if cut and not body.truncate:

@@ -25,7 +25,7 @@ _EMBEDDER_STAND_INS = re.compile(r"|default|budwood|text-embedding-[\w.-]*")
 @contextlib.contextmanager
 def in_memory(model: Model, session: Session) -> Iterator[Engine]:
     """Requests go on meanwhile, so only the vocabulary may be used. It lives as the model does."""
-    with model._using(session, uses_store=False) as loaded:
+    with model.using(session, uses_store=False) as loaded:
         yield loaded.engine
 
 
