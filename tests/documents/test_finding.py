@@ -145,7 +145,30 @@ def test_a_ranking_does_not_depend_on_how_the_collection_was_filled(start, tiny_
         for text in order:
             documents.upload(f"{texts.index(text)}.txt", text.encode())
             documents.search("pears")
+        if order is texts:
+            documents.upload("gone.txt", b"zzz qqq")
+            documents.search("pears")
+            documents.remove("upload:gone.txt")
         rankings.append(
             {f.source.text: f.match.nearness for f in documents._finder.find("peer bid wax 7")}
         )
     assert rankings[0] == rankings[1] != {}
+
+
+def test_a_page_in_a_rare_language_is_not_crowded_out(start, tiny_embedder, monkeypatch):
+    def embed(_, texts):
+        """English is one direction, dogs another, and each text has a third of its own."""
+        rows = np.zeros((len(texts), 64), np.float32)
+        for row, text in zip(rows, texts, strict=True):
+            row[:2] = "Hund" not in text, 0.85 * ("Hund" in text or "puppy" in text)
+            row[2 + len(text) % 62] = 1
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    monkeypatch.setattr(Embedder, "embed", embed)
+    monkeypatch.setattr("budwood.search.meaning._floor", lambda _: 0.0)
+    documents = start(embedder=tiny_embedder).documents()
+    for number, text in enumerate(["Ein Hund.", *("Rain" + "!" * n for n in range(10, 40))]):
+        documents.upload(f"{number}.txt", text.encode())
+    assert first(documents, "puppy") == "Ein Hund."
+    monkeypatch.setattr("budwood.search.retriever._DISCOUNT", 0.0)
+    assert first(documents, "puppy").startswith("Rain")

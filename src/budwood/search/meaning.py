@@ -10,7 +10,8 @@ import itertools
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from budwood.search.embedder import Embedder
 
@@ -35,11 +36,34 @@ _UNRELATED = (
 )
 
 
+@dataclass(frozen=True)
+class Query:
+    """Passages in a collection's usual language and style are somewhat near to any query.
+
+    So `discount` times a passage's likeness to the `usual` one, past the average, is taken off.
+    """
+
+    vector: Rounded
+    usual: Rounded
+    discount: float
+
+    def direction(self) -> Rounded:
+        """Its products rank passages much as `cosines` does."""
+        return _rounded(self.vector - self.discount * self.usual)
+
+    def cosines(self, passages: Rounded) -> list[float]:
+        (own,), (usual,) = _cosines(self.vector, passages), _cosines(self.usual, passages)
+        # The mean of unit vectors is as long as its average cosine with them.
+        average = math.sqrt((self.usual.astype("i8") ** 2).sum()) / _length(self.usual)
+        return [
+            a - self.discount * average * (b - average) for a, b in zip(own, usual, strict=True)
+        ]
+
+
 def encode(embedder: Embedder, texts: Sequence[str]) -> Rounded:
     """A row for each text, as it is stored."""
     vectors = embedder.embed(texts)
-    length = _USUAL_VALUE * math.sqrt(vectors.shape[1])
-    return (vectors * length).round().clip(-127, 127).astype("i1")
+    return _rounded(vectors * _length(vectors))
 
 
 @functools.lru_cache(maxsize=16)
@@ -55,11 +79,19 @@ def nearness(embedder: Embedder, ours: Sequence[str], theirs: Sequence[str]) -> 
     return [[_scaled(embedder, cosine) for cosine in row] for row in cosines]
 
 
-def nearness_of_text(embedder: Embedder, query: Rounded, passages: Rounded) -> float:
+def nearness_of_text(embedder: Embedder, query: Query, passages: Rounded) -> float:
     """That of its nearest passage, and for a part that of all its passages together."""
-    best = max(_cosines(query, passages)[0])
-    ((whole,),) = _cosines(query, passages.sum(axis=0, keepdims=True))
+    best = max(query.cosines(passages))
+    (whole,) = query.cosines(passages.sum(axis=0, keepdims=True))
     return _scaled(embedder, best + _WHOLE_TEXT_WEIGHT * (whole - best))
+
+
+def _length(rows: NDArray[Any]) -> float:
+    return _USUAL_VALUE * math.sqrt(rows.shape[1])
+
+
+def _rounded(rows: NDArray[Any]) -> Rounded:
+    return rows.round().clip(-127, 127).astype("i1")
 
 
 def _cosines(ours: Rounded, theirs: Rounded) -> list[list[float]]:

@@ -8,9 +8,10 @@ from budwood.search.vectors import VectorIndex
 
 # Chosen on the benchmark's tuning split: see docs/benchmarks.md.
 _NEIGHBOURS = 20
+_DISCOUNT = 0.4
 # A question in other words shares about so much with some wrong text, so less counts for nothing.
 _CHANCE = 0.3
-_RELEVANCE_WEIGHT, _CLOSENESS_WEIGHT, _COVERAGE_WEIGHT = 0.2, 0.6, 0.4
+_RELEVANCE_WEIGHT, _CLOSENESS_WEIGHT, _COVERAGE_WEIGHT = 0.15, 0.45, 0.3
 _LEAST_NEARNESS = 0.1
 
 
@@ -36,7 +37,7 @@ def retrieve(query: str, hits: Sequence[Hit], index: VectorIndex | None) -> list
     by_words = {hit.row: hit for hit in hits}
     trust = _past_chance(max((hit.coverage for hit in hits), default=0.0))
     matches = []
-    for item, nearness in index.nearest(query, _NEIGHBOURS, by_words).items():
+    for item, nearness in index.nearest(query, _NEIGHBOURS, by_words, discount=_DISCOUNT).items():
         if hit := by_words.get(item):
             score = nearness + _RELEVANCE_WEIGHT * hit.relevance * trust
             score += _CLOSENESS_WEIGHT * _past_chance(hit.closeness)

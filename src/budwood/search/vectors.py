@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Protocol
 from budwood.home.user_data import UserData
 from budwood.search import passages
 from budwood.search.embedder import Embedder
-from budwood.search.meaning import encode, encode_query, nearness_of_text
+from budwood.search.meaning import Query, encode, encode_query, nearness_of_text
 from budwood.util.progress import OnProgress, Progress, ignore_progress
 
 if TYPE_CHECKING:
@@ -83,35 +83,35 @@ class VectorIndex:
             on_progress(Progress("Embedding", total, total, "items"))
         return done
 
-    def nearest(self, text: str, count: int, also: Collection[int] = ()) -> dict[int, float]:
+    def nearest(
+        self, text: str, count: int, also: Collection[int] = (), *, discount: float = 0.0
+    ) -> dict[int, float]:
         """The `nearness` of the nearest items and of those in `also`, the best first."""
-        query, corpus = encode_query(self._embedder, text), self._corpus
+        vector, corpus = encode_query(self._embedder, text), self._corpus
         # By the file and not the connection, since each request to a server has its own.
         place = (corpus.data.path, corpus.table, *self._key)
-        held = _in_memory.setdefault(self._embedder, {}).setdefault(place, _Matrix())
-        with held.lock, corpus.data.snapshot() as data:
-            items = self._shortlist(data, held, query, count)
-            if not held.agrees_with({item: self._stored(data, item) for item in items}):
-                held.clear()
-                items = self._shortlist(data, held, query, count)
+        held = _in_memory.setdefault(self._embedder, {}).setdefault(place, _Matrix(vector.size))
+        with corpus.data.snapshot() as data, held.lock:
+            self._bring_up_to_date(data, held)
+            query = Query(vector, held.mean(), discount)
+            items = held.nearest(query.direction(), _PASSAGES_AN_ITEM * count)
             stored = {item: self._stored(data, item) for item in (*items, *also)}
         found = {
-            item: nearness_of_text(self._embedder, query, _decoded(vector, query))
-            for item, vector in stored.items()
-            if vector
+            item: nearness_of_text(self._embedder, query, _decoded(rows, vector.size))
+            for item, rows in stored.items()
+            if rows
         }
-        ranked, wanted = sorted(found, key=lambda item: (-found[item], item)), set(also)
-        return {item: found[item] for at, item in enumerate(ranked) if at < count or item in wanted}
+        ranked = sorted(found, key=lambda item: (-found[item], item))
+        return {item: found[item] for at, item in enumerate(ranked) if at < count or item in also}
 
-    def _shortlist(
-        self, data: sqlite3.Connection, held: _Matrix, query: Rounded, count: int
-    ) -> list[int]:
-        if held.last > self._last_stored(data):
+    def _bring_up_to_date(self, data: sqlite3.Connection, held: _Matrix) -> None:
+        """New items are appended. If any has gone, or the file is another, all are read again."""
+        rows, values = f"FROM {self._corpus.table} WHERE {_OURS}", (*self._key, held.last)
+        ((left,),) = data.execute(f"SELECT count(*) {rows} AND item <= ?", values)
+        if (left, self._stored(data, held.last)) != (len(held.items), held.last_vector):
             held.clear()
-        reading = f"""SELECT item, vector FROM {self._corpus.table}
-            WHERE {_OURS} AND item > ? ORDER BY item"""
+        reading = f"SELECT item, vector {rows} AND item > ? ORDER BY item"
         held.extend(data.execute(reading, (*self._key, held.last)))
-        return held.nearest(query, _PASSAGES_AN_ITEM * count)
 
     def _last_stored(self, data: sqlite3.Connection) -> int:
         query = f"SELECT max(item) FROM {self._corpus.table} WHERE {_OURS}"
@@ -124,45 +124,46 @@ class VectorIndex:
 
 
 class _Matrix:
-    """Stored vectors in memory. Those of removed items stay, until a search meets one."""
+    """A copy in memory of the stored vectors, with a row for each passage."""
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
+    def __init__(self, width: int) -> None:
+        self.lock, self._width = threading.Lock(), width
         self.clear()
 
     def clear(self) -> None:
-        self._bytes, self._items, self._starts = bytearray(), list[int](), [0]
-
-    @property
-    def last(self) -> int:
-        return self._items[-1] if self._items else 0
+        self.items, self.last, self.last_vector = list[int](), 0, b""
+        self._bytes, self._starts = bytearray(), list[int]()
+        self._sum = _decoded(b"", self._width).sum(axis=0, keepdims=True, dtype="i8")
 
     def extend(self, rows: Iterable[tuple[int, bytes]]) -> None:
-        for item, vector in rows:
+        # Read first, so that an error meanwhile leaves this as it was.
+        new, before = list(rows), len(self._bytes) // self._width
+        for item, vector in new:
+            self.items.append(item)
+            self._starts.append(len(self._bytes) // self._width)
             self._bytes += vector
-            self._items.append(item)
-            self._starts.append(len(self._bytes))
+            self.last, self.last_vector = item, vector
+        self._sum += _decoded(self._bytes, self._width)[before:].sum(axis=0, dtype="i8")
+
+    def mean(self) -> Rounded:
+        mean: Rounded = (self._sum * self._width / max(len(self._bytes), 1)).round().astype("i1")
+        return mean
 
     def nearest(self, query: Rounded, passages: int) -> list[int]:
         """The items of so many passages."""
         from usearch.index import search
 
-        if not self._items:
+        if not self.items:
             return []
-        rows, width = _decoded(self._bytes, query), query.shape[1]
+        rows = _decoded(self._bytes, self._width)
         found = search(rows, query[0], min(passages, len(rows)), "ip", exact=True, threads=1)
-        places = (bisect.bisect(self._starts, row * width) - 1 for row in found.keys.tolist())
-        return list(dict.fromkeys(self._items[at] for at in places))
-
-    def agrees_with(self, stored: dict[int, bytes]) -> bool:
-        places = ((bisect.bisect_left(self._items, n), vector) for n, vector in stored.items())
-        return all(self._bytes[self._starts[at] : self._starts[at + 1]] == v for at, v in places)
+        return [self.items[bisect.bisect(self._starts, row) - 1] for row in found.keys.tolist()]
 
 
 _in_memory = weakref.WeakKeyDictionary[Embedder, dict[object, _Matrix]]()
 
 
-def _decoded(vectors: bytes | bytearray, like: Rounded) -> Rounded:
+def _decoded(vectors: bytes | bytearray, width: int) -> Rounded:
     import numpy as np
 
-    return np.frombuffer(vectors, np.int8).reshape(-1, like.shape[1])
+    return np.frombuffer(vectors, np.int8).reshape(-1, width)
