@@ -16,6 +16,10 @@ _RULE_FILES = (".git/info/exclude", ".gitignore", ".ignore", ".budwoodignore")
 _NO_DOCUMENT = re.compile(
     r"(?:\.|~\$).*|node_modules|__pycache__|site-packages|__MACOSX|Thumbs\.db|desktop\.ini", re.S
 )
+# pathspec lets a pattern that matches a folder match all inside it, so `!docs/` would bring back
+# `docs/id.key`. Git asks about each entry alone. A last step that no name can have ensures that.
+_FILE, _FOLDER, _EITHER = "/\0f", "/\0d", "/\0?"
+_RULE = re.compile(r"(!?+)((?:\\.|[^\\])+?)(/?) *")
 
 _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 """Each with the folder that it is for, the innermost first."""
@@ -69,8 +73,18 @@ def _rules_above(folder: Path) -> _Rules:
 
 def _rules_in(folder: Path) -> _Rules:
     files = [folder / name for name in _RULE_FILES if os.path.isfile(folder / name)]  # noqa: PTH113
-    lines = [line for file in files for line in read_text(file).split("\n") if _is_rule(line)]
-    return ((folder, GitIgnoreSpec.from_lines(lines)),) if lines else ()
+    lines = (line for file in files for line in read_text(file).split("\n"))
+    rules = [rule for rule in map(_for_one_entry, lines) if rule and _is_rule(rule)]
+    return ((folder, GitIgnoreSpec.from_lines(rules)),) if rules else ()
+
+
+def _for_one_entry(line: str) -> str | None:
+    if line.startswith("#") or not line.strip() or not (parts := _RULE.fullmatch(line)):
+        return None
+    negation, pattern, only_folders = parts.groups()
+    pattern = pattern if "/" in pattern else f"**/{pattern}"
+    pattern += "/*" * pattern.endswith("/**")
+    return negation + pattern + (_FOLDER if only_folders else _EITHER)
 
 
 def _is_rule(line: str) -> bool:
@@ -84,7 +98,7 @@ def _is_rule(line: str) -> bool:
 
 def _is_ignored(path: Path, rules: _Rules, *, is_folder: bool) -> bool:
     for folder, spec in rules:
-        verdict = spec.check_file(str(path.relative_to(folder)) + "/" * is_folder).include
-        if verdict is not None:
+        entry = str(path.relative_to(folder)) + (_FOLDER if is_folder else _FILE)
+        if (verdict := spec.check_file(entry).include) is not None:
             return verdict
     return False
