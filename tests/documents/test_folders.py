@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -61,6 +62,48 @@ def test_ignore_rules_are_followed_as_git_does(documents, folder, write, held):
     write("~$open.docx")
     added = documents.add(folder)
     assert (held(), added.ignored, added.skipped) == (kept, 6, [])
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "kept"),
+    [
+        ("*.key", "!docs/", {"a/b.md", "a/docs/c.md"}),
+        ("*.key", "/*\n!/docs", {"a/docs/c.md"}),
+        ("*\n!*/\n!*.md", "", {"a/b.md", "a/docs/c.md"}),
+        ("a/**\n!a/b.md", "# b.md", {"a/b.md"}),
+        ("a/**/ ", "!", {"a/b.md"}),
+    ],
+)
+def test_a_rule_for_a_folder_says_nothing_of_its_files(
+    documents, folder, write, held, outer, inner, kept
+):
+    write("a/b.md", "a/docs/c.md", "a/docs/id.key")
+    write(".gitignore", text=outer)
+    write("a/.gitignore", text=f"{inner}\n")
+    documents.add(folder)
+    assert held() == kept
+
+
+@pytest.mark.parametrize("mount_point_stays", [True, False])
+@pytest.mark.parametrize("own_drive", [True, False])
+def test_a_drive_that_is_not_mounted_loses_nothing(
+    documents, folder, write, held, monkeypatch, mount_point_stays, own_drive
+):
+    def stamp(file):
+        device, *rest = files.settled_stamp(file)
+        return (device + own_drive, *rest)
+
+    monkeypatch.setattr(adding, "settled_stamp", stamp)
+    write("a.md", "deleted.md", "2030/b.md")
+    documents.add(folder)
+    (folder / "deleted.md").unlink()
+    assert documents.add(folder).removed == 1
+    shutil.rmtree(folder)
+    if mount_point_stays:
+        folder.mkdir()
+    warnings = documents.add(folder).warnings
+    assert held() == ({"a.md", "2030/b.md"} if own_drive else set())
+    assert ["not to be mounted (2)" in one for one in warnings] == [True] * own_drive
 
 
 def test_a_repositorys_rules_reach_a_folder_inside_it(documents, folder, write, held):

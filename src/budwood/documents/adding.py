@@ -63,6 +63,11 @@ class _Stamp(NamedTuple):
         """The first release kept the file's status alone."""
         return cls(*json.loads(kept)[: len(cls._fields)]) if kept.startswith("[") else cls(kept)
 
+    @property
+    def device(self) -> int | None:
+        """The first of the numbers of `settled_stamp`."""
+        return int(first[0]) if (first := re.search(r"-?\d+", self.status)) else None
+
 
 def add(
     archive: Archive,
@@ -150,7 +155,7 @@ def _to_drop(
     report: Added,
 ) -> list[Path]:
     """Under the named paths, files that are gone, and those that rules have come to leave out."""
-    drop, outside, in_doubt = list[Path](), list[Path](), list[Path]()
+    drop, outside, away, in_doubt = (list[Path]() for _ in range(4))
     for file in (Path(document.path) for document in archive.documents()):
         gone = _is_gone(file)
         depths = [ignored[one] for one in with_parents(file) if one in ignored] if ignored else []
@@ -158,13 +163,20 @@ def _to_drop(
             continue
         if (kept := archive.stamp(str(file))) == FROM_ELSEWHERE:
             continue  # Its file may never have been on this machine.
-        if gone:
+        stamp = _Stamp.of(kept or "")
+        if gone and _is_unmounted(file, stamp):
+            away.append(file)
+        elif gone:
             (drop if named.intersection(with_parents(file)) else outside).append(file)
-        elif not (depth := _Stamp.of(kept or "").depth):
+        elif not stamp.depth:
             in_doubt.append(file)
-        elif depth <= max(depths):
+        elif stamp.depth <= max(depths):
             drop.append(file)
-    for files, which in (outside, "are gone"), (in_doubt, "ignore rules leave out"):
+    for files, which in (
+        (outside, "are gone"),
+        (away, "are on a drive that seems not to be mounted"),
+        (in_doubt, "ignore rules leave out"),
+    ):
         if files:
             _warn(
                 report,
@@ -234,6 +246,20 @@ def _is_gone(file: Path) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return not stat.S_ISREG(status.st_mode) or status.st_size == 0
+
+
+def _is_unmounted(file: Path, stamp: _Stamp) -> bool:
+    """Its folder is missing or empty, and what is left above it is not on the file's device.
+
+    The device alone does not tell, as its number may change at a restart.
+    """
+    try:
+        nearest = next(folder for folder in file.parents if folder.is_dir())
+        if stamp.device in (None, nearest.stat().st_dev):
+            return False
+        return nearest != file.parent or not any(nearest.iterdir())
+    except OSError:
+        return True
 
 
 def _count(report: Added, change: Change, *, known: bool) -> None:
