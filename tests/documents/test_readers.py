@@ -25,6 +25,22 @@ def test_text_keeps_its_own_lines(read, encoding):
     assert read("a.md", text.replace("\n", "\r\n").encode(encoding)) == Content(text, "line")
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
+@pytest.mark.parametrize(
+    ("text", "encoding", "letter"),
+    [
+        ("Kotel se zapíná ve čtvrtek a běží do rána.", "cp1250", "è"),
+        ("Piec działa od rana do wieczora.", "iso8859_2", "³"),
+        ("Kazan her sabah çalışmaya başlar.", "cp1254", "ý"),
+        ("Tôi đi ăn cơm trưa", "cp1258", "ð"),
+    ],
+)
+def test_letters_that_may_be_another_languages_are_named(read, name, text, encoding, letter):
+    (warning,) = read(name, text.encode(encoding)).warnings
+    assert f" {letter}" in warning.partition("Windows-1252")[2]
+    assert not read(name, text.encode()).warnings
+
+
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [

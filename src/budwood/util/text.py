@@ -1,8 +1,10 @@
 """Reading text files as people really save them."""
 
 import codecs
+import logging
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,11 +19,15 @@ _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _OTHER_SCRIPTS = ["cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256"]
 _OTHER_SCRIPTS += ["euc_jp", "cp932", "gb18030", "cp950", "cp949"]
 _FEWEST_TO_TELL = 200
+# Their bytes pass for Windows-1252, and no library tells them from it reliably.
+_LOOKALIKES = ("cp1250", "cp1254", "cp1257", "cp1258", "iso8859_2")
 _UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
 _NOT_TEXT = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f\ue000-\uf8ff\ufffd]")
 _HEAD = 1024
 # The library's own 0.2 refuses plain French and Portuguese.
 _MOST_MESS = 0.5
+
+_log = logging.getLogger("budwood")
 
 
 def read_text(path: Path) -> str:
@@ -44,9 +50,9 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"{path} cannot be read ({error}). Check its permissions.") from None
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, warn: Callable[[str], None] = _log.warning) -> str:
     """The same text whatever its encoding, byte-order mark and line ends."""
-    text = _decoded(data, name).lstrip("\ufeff").removesuffix("\x1a")
+    text = _decoded(data, name, warn).lstrip("\ufeff").removesuffix("\x1a")
     return re.sub(r"\r\r\n|\r\n?", "\n", text)
 
 
@@ -56,7 +62,7 @@ def well_formed(text: str, name: str) -> str:
         text.encode()
     except UnicodeEncodeError:
         try:
-            return _decoded(os.fsencode(text), name)
+            return _decoded(os.fsencode(text), name, _log.warning)
         except UnicodeEncodeError:
             raise InputError(f"{name} holds half of a surrogate pair. Give it as UTF-8.") from None
     return text
@@ -90,7 +96,7 @@ def _bounded(stream: BinaryIO, name: str) -> bytes:
     return data
 
 
-def _decoded(data: bytes, name: str) -> str:
+def _decoded(data: bytes, name: str, warn: Callable[[str], None]) -> str:
     binary = InputError(f"{name} is a binary file, not text.")
     if data.startswith(_BINARY_STARTS):
         raise binary
@@ -120,7 +126,24 @@ def _decoded(data: bytes, name: str) -> str:
             line = data.count(b"\n", 0, data.index(b"\0")) + 1
             raise InputError(f"{name} has a zero byte on line {line}, as a binary file does.")
         raise binary if wide else InputError(f"{name} is in an unknown encoding. Save it as UTF-8.")
+    if best.encoding == "cp1252" and (letters := _in_doubt(data)):
+        warn(
+            f"{name} is not UTF-8, so it was read as Western text (Windows-1252), with the letters "
+            f"{' '.join(letters[:8])}. If it is in a language such as Czech, Polish, Turkish "
+            "or Vietnamese, those are wrong: save it as UTF-8."
+        )
     return str(best)
+
+
+def _in_doubt(data: bytes) -> list[str]:
+    """The characters of Windows-1252 whose bytes are other letters in a similar encoding."""
+    used = bytes(sorted(set(data)))
+    readings = (used.decode(codec, errors="replace") for codec in ("cp1252", *_LOOKALIKES))
+    return [
+        ours
+        for ours, *others in zip(*readings, strict=True)
+        if any(other != ours and other.isalpha() for other in others)
+    ]
 
 
 def _legacy(data: bytes) -> list[str]:

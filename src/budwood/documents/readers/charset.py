@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 
 import webencodings
 
@@ -20,7 +21,7 @@ _LEFT_TO_DECODE = {"utf-8", "utf-16le", "utf-16be", "windows-1252", "replacement
 _WIDEST = {"gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949", "big5": "big5hkscs"}
 
 
-def decode_page(data: bytes, name: str) -> str:
+def decode_page(data: bytes, name: str, warn: Callable[[str], None]) -> str:
     codec = _declared(data)
     # Editors save a page as UTF-8 and leave its declaration. Other text is hardly ever valid so.
     if codec and (data.isascii() or utf8_share(data) < 0.99):
@@ -30,7 +31,7 @@ def decode_page(data: bytes, name: str) -> str:
             raise InputError(
                 f"{name} is not in {codec}, which it declares. Save it as UTF-8."
             ) from None
-    return decode(data, name)
+    return decode(data, name, warn)
 
 
 def _declared(data: bytes) -> str | None:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from budwood.documents.readers import limits
 from budwood.documents.readers.exponents import spelled_out
 from budwood.util.errors import InputError
+from budwood.util.text import decode
 
 Unit = Literal["line", "page", "paragraph", "row", "slide", "cell"]
 
@@ -38,6 +39,12 @@ class Content:
     parts: Sequence[Part] = ()
     warnings: Sequence[str] = ()
     """Each tells of something in the file that the text lacks."""
+
+
+def read_plain(data: bytes, name: str) -> Content:
+    warnings: list[str] = []
+    text = decode(data, name, warnings.append)
+    return Content(text, "line", warnings=tuple(warnings))
 
 
 def visible(text: str) -> str:

@@ -18,7 +18,8 @@ _ROWS_SAMPLED = 100
 
 
 def read_delimited(data: bytes, name: str) -> Content:
-    text, lines = decode(data, name), Lines(name, "line")
+    lines = Lines(name, "line")
+    text = decode(data, name, lines.warn)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     if hint := _HINT.match(text):
         text, delimiter = "\n" * hint[0].count("\n") + text[hint.end() :], hint[1]

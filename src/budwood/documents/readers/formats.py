@@ -4,11 +4,10 @@ import io
 import zipfile
 
 from budwood.documents.readers import limits
-from budwood.documents.readers.content import Content
+from budwood.documents.readers.content import Content, read_plain
 from budwood.documents.readers.kinds import HEAD, damaged, kind_of, locked
 from budwood.documents.readers.reading import Reading
 from budwood.util.errors import InputError
-from budwood.util.text import decode
 
 
 def read_any(data: bytes, reading: Reading) -> Content:
@@ -29,7 +28,7 @@ def _read(data: bytes, reading: Reading) -> Content:
     name = reading.name
     match kind_of(data[:HEAD], name):
         case "text":
-            return Content(decode(data, name), "line")
+            return read_plain(data, name)
         case "html":
             from budwood.documents.readers.html import read_html
 

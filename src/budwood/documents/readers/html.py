@@ -40,7 +40,7 @@ def read_html(data: bytes, name: str) -> Content:
     parser = _Parser(layout)
     try:
         # The last tag flushes the text before it. `close` can take quadratic time, so is not used.
-        parser.feed(decode_page(data, name) + "<p>")
+        parser.feed(decode_page(data, name, layout.lines.warn) + "<p>")
     except ValueError:
         raise InputError(f"{name} is damaged HTML. Save it again from a browser.") from None
     if line := parser.unfinished():

@@ -13,7 +13,8 @@ _OBJECT = re.compile(r"\[?<[^\n]*>\]?\s*")
 
 
 def read_notebook(data: bytes, name: str) -> Content:
-    notebook, lines = json.loads(decode(data, name)), Lines(name, "cell")
+    lines = Lines(name, "cell")
+    notebook = json.loads(decode(data, name, lines.warn))
     # Before version 4, cells were on worksheets and some fields had other names.
     sheets = notebook.get("worksheets", [notebook])
     for number, cell in enumerate((cell for sheet in sheets for cell in sheet["cells"]), 1):

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from budwood.documents.readers import limits
-from budwood.documents.readers.content import Content
+from budwood.documents.readers.content import Content, read_plain
 from budwood.documents.readers.kinds import BINARY_KINDS, HEAD, Kind, kind_of
 from budwood.util.errors import InputError
 from budwood.util.paths import as_path
 from budwood.util.sizes import format_size
-from budwood.util.text import MAX_TEXT_BYTES, decode, read_text
+from budwood.util.text import MAX_TEXT_BYTES, read_text
 
 if TYPE_CHECKING:  # The reading process imports this package, and needs no engine.
     from budwood.generation.session import Session
@@ -35,7 +35,7 @@ def read_document(
     with _opened(path, data) as (file, kind):
         data = _whole(file, str(path), kind)
     if kind == "text":
-        content = Content(decode(data, str(path)), "line")
+        content = read_plain(data, str(path))
     else:
         from budwood.documents.readers.process import read_in_child
 
