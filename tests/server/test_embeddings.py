@@ -1,10 +1,12 @@
 import math
 
+import httpx2
 import numpy as np
 import openai
 import pytest
 
 from budwood.search.embedder import Embedder
+from tests.support import until
 from tests.tiny import write_embedder
 
 TEXTS = ["Pears ripen.", "Quinces keep."]
@@ -63,3 +65,19 @@ def test_no_request_downloads_an_embedder(serve):
         vectors(serve(embedder="maker/absent"))
     with pytest.raises(openai.NotFoundError, match="--embedder"):
         vectors(serve())
+
+
+def test_embedding_stops_when_its_client_leaves(api, monkeypatch):
+    sessions, batches, embed = api.server.service._open, [], Embedder.embed
+
+    def held(self, texts):
+        batches.append(texts)
+        until(lambda: all(session.cancel.is_set() for session in sessions))
+        return embed(self, texts)
+
+    vectors(api)
+    monkeypatch.setattr(Embedder, "embed", held)
+    with pytest.raises(httpx2.ReadTimeout):
+        api.http.post("/v1/embeddings", json={"input": TEXTS * 50}, timeout=0.5)
+    until(lambda: not sessions)
+    assert len(batches) <= 1

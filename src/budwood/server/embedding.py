@@ -1,8 +1,10 @@
 """Texts to vectors, in OpenAI's API and in ollama's."""
 
+import asyncio
 import base64
 import math
 import struct
+import threading
 import time
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -15,6 +17,7 @@ from budwood import InputError
 from budwood.server.apis.common import Piece
 from budwood.server.apis.ollama.encoder import nanoseconds
 from budwood.server.refusals import OVERFLOW, RefusalError
+from budwood.server.relay import cancel_on_leaving
 from budwood.server.service import Service
 from budwood.server.settings import MAX_EMBEDDINGS
 
@@ -64,9 +67,9 @@ def embedding_routes(service: Service) -> APIRouter:
     router = APIRouter()
 
     @router.post("/v1/embeddings")
-    def embeddings(request: Request, body: EmbeddingBody) -> JSONResponse:
+    async def embeddings(request: Request, body: EmbeddingBody) -> JSONResponse:
         """OpenAI's Embeddings."""
-        done = _embed(service, request, body)
+        done = await _embed(service, request, body)
         written = _base64 if body.encoding_format == "base64" else list
         data = [
             {"object": "embedding", "index": index, "embedding": written(vector)}
@@ -77,32 +80,45 @@ def embedding_routes(service: Service) -> APIRouter:
         return JSONResponse(head | {"data": data, "usage": usage})
 
     @router.post("/api/embed")
-    def embed(request: Request, body: EmbedBody) -> JSONResponse:
+    async def embed(request: Request, body: EmbedBody) -> JSONResponse:
         """ollama's."""
-        started, done = time.perf_counter(), _embed(service, request, body)
+        started, done = time.perf_counter(), await _embed(service, request, body)
         usage = {"prompt_eval_count": done.tokens}
         usage["total_duration"] = nanoseconds(time.perf_counter() - started)
         head = {"model": body.model or done.model, "budwood": done.budwood}
         return JSONResponse(head | {"embeddings": done.vectors} | usage)
 
     @router.post("/api/embeddings")
-    def embed_one(request: Request, body: OldEmbedBody) -> JSONResponse:
+    async def embed_one(request: Request, body: OldEmbedBody) -> JSONResponse:
         """ollama's older route."""
-        done = _embed(service, request, EmbedBody(model=body.model, input=body.prompt))
+        done = await _embed(service, request, EmbedBody(model=body.model, input=body.prompt))
         return JSONResponse({"embedding": done.vectors[0], "budwood": done.budwood})
 
     return router
 
 
-def _embed(service: Service, request: Request, body: EmbeddingBody) -> _Embedded:
+async def _embed(service: Service, request: Request, body: EmbeddingBody) -> _Embedded:
+    """It can take minutes, so it ends when its client leaves, and takes no other route's thread."""
+    cancel = threading.Event()
+    watching = asyncio.create_task(cancel_on_leaving(request.receive, cancel))
+    try:
+        return await asyncio.to_thread(_vectors, service, request.state.tenant, body, cancel)
+    finally:
+        watching.cancel()
+
+
+def _vectors(
+    service: Service, tenant: str, body: EmbeddingBody, cancel: threading.Event
+) -> _Embedded:
     texts, vectors = body.texts(), list[list[float]]()
     name, embedder = service.models.find_embedder(body.model)
-    with service.session(request.state.tenant) as session:
+    with service.session(tenant, cancel) as session:
         identity, encoder = embedder.load(), embedder.encoder()
         if body.dimensions > encoder.width:
             raise InputError(f"dimensions can be at most {encoder.width}, as {name} has no more.")
         tokens, cut = 0, list[int]()
         for index, text in enumerate(texts):
+            session.check()
             most = _CHARACTERS_A_TOKEN * encoder.window
             count = len(encoder.tokenize(text[:most].encode()))
             if count > encoder.window or len(text) > most:

@@ -57,6 +57,12 @@ def event(data: Json, *, named: bool = False) -> str:
     return f"{name}data: {json.dumps(data, separators=(',', ':'))}\n\n"
 
 
+async def cancel_on_leaving(receive: Receive, cancel: threading.Event) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    cancel.set()
+
+
 class Relay(Response):
     """The work is cancelled when the client leaves. A slow reader never holds up the model."""
 
@@ -87,9 +93,7 @@ class Relay(Response):
                 emit(as_refusal(error))
 
         async def watch() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            cancel.set()
+            await cancel_on_leaving(receive, cancel)
             events.put_nowait(None)
 
         threading.Thread(target=work, name="budwood-request", daemon=True).start()
