@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests import tiny
 from tests.server.support import events, user
 from tests.support import prose
 from tests.tiny import write_model
@@ -61,11 +62,30 @@ def test_what_a_completion_cannot_be(api):
         ({"prompt": [-1]}, "token"),
         ({"prompt": []}, "prompt"),
         ({"prompt": "def f(", "suffix": "):"}, "infill"),
+        ({"prompt": [7], "suffix": "):"}, "no suffix"),
         ({"prompt": "a", "best_of": 2}, "best_of"),
         ({"prompt": ["a"] * 257}, "at most 256"),
     ]:
         response = api.http.post("/v1/completions", json=body)
         assert (response.status_code, words in response.text) == (400, True), response.text
+
+
+def test_a_suffix_is_filled_up_to(serve, tmp_path, monkeypatch):
+    infill = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"]
+    monkeypatch.setattr(tiny, "CONTROL", [*tiny.CONTROL, *infill])
+    api = serve(write_model(tmp_path / "code.gguf"))
+    gap = {"prompt": "def f(", "suffix": "):"}
+    spelled = tokens(api, content="{}def f({}):{}".format(*infill))
+    wanted = post(api, prompt=spelled, max_tokens=4)["budwood"]["logits_sha256"]
+    ollama = post(api, "/api/generate", stream=False, options={"num_predict": 4}, **gap)
+    for reply in post(api, max_tokens=4, **gap), ollama:
+        assert reply["budwood"]["logits_sha256"] == wanted
+
+
+def test_the_text_that_is_read_back_is_bounded(api, monkeypatch):
+    monkeypatch.setattr("budwood.server.tokenizing.MAX_JSON_BYTES", 2 * len("<|im_end|>"))
+    replies = (api.http.post("/detokenize", json={"tokens": [2] * count}) for count in (2, 3))
+    assert [reply.status_code for reply in replies] == [200, 400]
 
 
 def test_tokens_there_and_back(api):

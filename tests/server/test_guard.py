@@ -150,3 +150,15 @@ def test_every_route_is_guarded(serve):
         if "application/json" in methods.get("post", {}).get("requestBody", {}).get("content", ()):
             assert "nests over" in http.post(path, content="[" * 70 + "]" * 70).text, path
     assert http.get("/", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 200
+
+
+def test_a_number_that_is_read_as_infinity(api):
+    refused = api.http.post("/v1/responses", content='{"input": "a", "metadata": {"a": 1e999}}')
+    assert (refused.status_code, "too large" in refused.text) == (400, True)
+
+
+@pytest.mark.parametrize("number", ["1e999", "NaN"])
+def test_an_earlier_call_with_a_number_that_is_none(api, number):
+    call = {"function": {"name": "f", "arguments": f'{{"a": {number}}}'}}
+    history = [user("Why?"), {"role": "assistant", "tool_calls": [call]}, user("And?")]
+    assert api.http.post(CHAT, json=BODY | {"messages": history}).status_code == 200

@@ -79,3 +79,8 @@ def test_errors_have_ollamas_shape(api, tiny):
         assert (response.status_code, "no model" in response.json()["error"]) == (404, True)
     response = api.http.post("/api/chat", json={"messages": [user("What?") | {"images": ["AA"]}]})
     assert (response.status_code, "text alone" in response.json()["error"]) == (400, True)
+
+
+def test_a_route_that_is_not_served_is_refused_in_ollamas_shape(api):
+    refused = api.http.request("DELETE", "/api/delete", json={"model": "default"})
+    assert (refused.status_code, type(refused.json()["error"])) == (404, str)

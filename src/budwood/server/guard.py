@@ -1,5 +1,6 @@
 """What every request passes first: its host, origin, key and size."""
 
+import json
 from urllib.parse import urlsplit
 
 from pydantic_core import from_json
@@ -116,11 +117,15 @@ async def _checked_body(request: Request) -> bytes:
     text = bytes(body).removeprefix(b"\xef\xbb\xbf")
     try:
         # Unlike Python's own parser, this refuses half characters and NaN, and cannot overflow.
-        depth = nesting(from_json(text, allow_inf_nan=False))
+        value = from_json(text, allow_inf_nan=False)
     except ValueError as error:
         raise RefusalError(400, f"The body is not JSON ({error}). Mend it.") from None
-    if depth > MAX_NESTING:
+    if nesting(value) > MAX_NESTING:
         raise RefusalError(400, f"The body nests over {MAX_NESTING} deep. Flatten its schemas.")
+    try:
+        json.dumps(value, allow_nan=False)  # 1e999 is JSON, and is read as infinity.
+    except ValueError:
+        raise RefusalError(400, "The body holds a number that is too large. Take it out.") from None
     # `curl -d` calls it a form.
     MutableHeaders(scope=request.scope)["content-type"] = "application/json"
     return text

@@ -34,7 +34,10 @@ _OVERFLOWS = {
 OVERFLOW = "context_length_exceeded"
 OLLAMA_PATHS = tuple(
     f"/api/{name}"
-    for name in ("chat", "generate", "embed", "embeddings", "tags", "show", "ps", "pull", "version")
+    for name in (
+        *("chat", "generate", "embed", "embeddings", "tags", "show", "ps", "pull", "version"),
+        *("copy", "create", "delete", "push"),  # not served, but its clients must read the 404
+    )
 )
 
 Dialect = Literal["openai", "responses", "anthropic", "ollama"]

@@ -12,7 +12,8 @@ from budwood.server.apis.chat import ChatBody, ChatMessage
 from budwood.server.apis.common import Piece
 from budwood.server.models import in_memory
 from budwood.server.service import Service
-from budwood.server.settings import MAX_MESSAGES, MAX_TOKENIZED
+from budwood.server.settings import MAX_JSON_BYTES, MAX_MESSAGES, MAX_TOKENIZED
+from budwood.util.sizes import format_size
 
 Text = Annotated[str, Field(max_length=MAX_TOKENIZED)]
 
@@ -59,7 +60,10 @@ def tokenizing_routes(service: Service) -> APIRouter:
             size = engine.vocabulary.size
             if not all(0 <= token < size for token in body.tokens):
                 raise InputError(f"tokens takes this model's token ids, from 0 to {size - 1}.")
-            text = b"".join(map(engine.vocabulary.piece, body.tokens)).decode(errors="replace")
+            pieces = {token: engine.vocabulary.piece(token) for token in set(body.tokens)}
+        if sum(len(pieces[token]) for token in body.tokens) > MAX_JSON_BYTES:
+            raise InputError(f"The text would be over {format_size(MAX_JSON_BYTES)}. Send fewer.")
+        text = b"".join(pieces[token] for token in body.tokens).decode(errors="replace")
         return {"content": text, "prompt": text}
 
     @router.get("/tokenizer_info")
@@ -90,7 +94,9 @@ def _spelled(body: TokenizeBody, tokens: list[int], vocabulary: Vocabulary) -> d
         return text if text.encode() == piece else list(piece)
 
     if body.with_pieces:
-        return {"tokens": [{"id": t, "piece": readable(vocabulary.piece(t))} for t in tokens]}
+        # One object for each token of the vocabulary, since millions would take gigabytes.
+        pieces = {t: {"id": t, "piece": readable(vocabulary.piece(t))} for t in set(tokens)}
+        return {"tokens": [pieces[token] for token in tokens]}
     if body.return_token_strs:
         return {"token_strs": [vocabulary.piece(t).decode(errors="replace") for t in tokens]}
     return {}

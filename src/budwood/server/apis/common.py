@@ -132,10 +132,7 @@ class Body(Dials):
 
 
 def schema_text(schema: dict[str, Any]) -> str:
-    try:
-        text = json.dumps(schema, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        raise InputError("A schema holds a number that is too large. Take it out.") from None
+    text = json.dumps(schema, ensure_ascii=False)
     if len(text) > MAX_SCHEMA_BYTES:
         raise InputError(f"A schema is over {format_size(MAX_SCHEMA_BYTES)}. Make it smaller.")
     return text

@@ -41,10 +41,12 @@ class CompletionBody(openai.ChoicesBody):
             raise InputError(f"Ask for at most {MAX_COMPLETIONS} completions in one request.")
         if self.suffix and self.echo:
             raise InputError("A prompt with a suffix cannot be echoed. Leave out one of them.")
+        if self.suffix and not all(isinstance(one, str) for one in self.prompts()):
+            raise InputError("Token ids take no suffix. Give the prompt as a text.")
         first, *more = (
             Prompt((Message("user", one),), raw=True, suffix=self.suffix)
             if isinstance(one, str)
-            else Prompt((), raw=True, token_ids=tuple(one), suffix=self.suffix)
+            else Prompt((), raw=True, token_ids=tuple(one))
             for one in self.prompts()
         )
         most = _DEFAULT_TOKENS if self.max_tokens is None else self.max_tokens

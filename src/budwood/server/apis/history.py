@@ -57,8 +57,10 @@ def text_of(content: Content, between: str = "") -> str:
 def call(name: str, arguments: str | dict[str, Any]) -> ToolCall:
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     try:
-        return ToolCall(name, text.strip() or "{}")
-    except InputError:
+        made = ToolCall(name, text.strip() or "{}")
+        json.dumps(json.loads(made.arguments), allow_nan=False)  # which no template could write
+        return made
+    except (InputError, ValueError):
         # A broken call may stand in a history.
         return ToolCall(name, json.dumps({"malformed": text}))
 
