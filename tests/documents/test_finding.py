@@ -8,6 +8,7 @@ import pytest
 
 from budwood import CancelledError
 from budwood.documents import finding
+from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER, DEFAULT_EMBEDDER
 from budwood.search.embedder import Embedder
 from tests.frozen.test_formats import FROZEN
 
@@ -172,3 +173,14 @@ def test_a_page_in_a_rare_language_is_not_crowded_out(start, tiny_embedder, monk
     assert first(documents, "puppy") == "Ein Hund."
     monkeypatch.setattr("budwood.search.retriever._DISCOUNT", 0.0)
     assert first(documents, "puppy").startswith("Rain")
+
+
+def test_documents_have_a_default_embedder_of_their_own_and_one_that_is_named_serves_all(
+    start, monkeypatch
+):
+    def names(budwood):
+        return budwood.library()._catalog.embedder.name, budwood.documents()._finder._embedder.name
+
+    monkeypatch.delenv("BUDWOOD_EMBEDDER")
+    assert names(start()) == (DEFAULT_EMBEDDER, DEFAULT_DOCUMENT_EMBEDDER)
+    assert names(start(embedder=DEFAULT_EMBEDDER)) == (DEFAULT_EMBEDDER, DEFAULT_EMBEDDER)
