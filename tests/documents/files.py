@@ -7,6 +7,7 @@ import zipfile
 import zlib
 
 PICTURE = b"q 600 0 0 800 0 0 cm BI /W 2 /H 2 /BPC 8 /CS /G ID \xf0\xf1\xf2\xf3 EI Q\n"
+HELVETICA = b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>"
 PADDING = bytes.fromhex("28bf4e5e4e758a4164004e56fffa01082e2e00b6d0683e802f0ca9fe6453697a")
 
 
@@ -24,7 +25,7 @@ def rc4(key, data):
     return bytes(result)
 
 
-def pdf(*pages, password=None, fields=(), deflated=False):
+def pdf(*pages, password=None, fields=(), deflated=False, font=HELVETICA):
     """A page is its lines or its operators. A password uses the standard handler's revision 2."""
     padded = ((password or b"") + PADDING)[:32]
     key = hashlib.md5(padded + bytes(32) + b"\xfc\xff\xff\xff" + b"id").digest()[:5]
@@ -34,7 +35,7 @@ def pdf(*pages, password=None, fields=(), deflated=False):
     objects = [
         b"<</Type/Catalog/Pages 2 0 R%s>>" % form,
         b"<</Type/Pages/Count %d/Kids[%s]>>" % (len(pages), kids),
-        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
+        font,
         b"<</Filter/Standard/V 1/R 2/P -4/O<%s>/U<%s>>>"
         % (b"00" * 32, rc4(key, PADDING).hex().encode()),
     ]

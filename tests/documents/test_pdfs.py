@@ -161,3 +161,15 @@ def test_a_scan_is_read_with_its_table(pages):
         "page 1",
         (HEADER + written(rows)).replace(" ", ""),
     )
+
+
+def test_the_ligatures_and_dashes_of_texs_bitmap_fonts(read):
+    # Each glyph is drawn by the second page's stream.
+    names = [b"/a%d" % code for code in range(128)]
+    font = (
+        b"<</Type/Font/Subtype/Type3/FontBBox[0 0 500 700]/FontMatrix[.001 0 0 .001 0 0]"
+        b"/FirstChar 0/LastChar 127/Widths[%s]/Encoding<</Differences[0%s]>>/CharProcs<<%s>>>>"
+    ) % (b"500 " * 128, b"".join(names), b"".join(name + b" 8 0 R" for name in names))
+    line = at(50, 700, "Those who left \x1cnd 2\x153 di\x1berent \x1doors in the o\x1ece ba\x1fing")
+    text = read("a.pdf", pdf(line, b"500 0 0 0 500 700 d1 0 0 450 700 re f", font=font)).text
+    assert text == "Those who left find 2–3 different floors in the office baffling"

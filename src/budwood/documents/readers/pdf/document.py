@@ -13,7 +13,7 @@ from pypdfium2 import raw
 from budwood.documents.readers import limits
 from budwood.documents.readers.content import Content, Lines
 from budwood.documents.readers.kinds import damaged, locked
-from budwood.documents.readers.pdf import forms, plain
+from budwood.documents.readers.pdf import forms, plain, tex
 from budwood.documents.readers.pdf.blocks import Block, Box, Piece, block_of, box_of
 from budwood.documents.readers.pdf.grids import with_whole_tables
 from budwood.documents.readers.pdf.raised import mark_raised
@@ -140,8 +140,10 @@ def _blocks(page: pypdfium2.PdfPage, parsed: ParsedPage | None, writer: Writer) 
     blocks = _arranged(parsed, writer) if parsed else []
     with closing(page.get_textpage()) as text:
         drawn = text.get_text_range(errors="replace")
-        if not blocks or plain.loses_words(drawn, " ".join(block.text for block in blocks)):
-            blocks = [Block(_NOWHERE, [[one]]) for one in plain.paragraphs(text)]
+        letters = tex.LETTERS if tex.is_used(text, drawn) else {}
+        is_spoilt = not blocks or (letters and tex.is_misread(drawn))
+        if is_spoilt or plain.loses_words(drawn, " ".join(block.text for block in blocks)):
+            blocks = [Block(_NOWHERE, [[one.translate(letters)]]) for one in plain.paragraphs(text)]
         mark_raised(blocks, text, drawn)
     if parsed and parsed.form_fields:
         entered = "\n".join(forms.entries(parsed.form_fields, _pieces(parsed)))
