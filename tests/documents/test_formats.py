@@ -137,3 +137,11 @@ def test_a_notebook_gives_its_text_and_no_pictures(pages):
     text = "# Müller\n![]()\n\n```\nplot()\n```\n\ndone\n\n"
     text += "| Plot | Tonnes |\n|---|---|\n| East | 12 |\n\nKeyError: 'West'"
     assert pages("a.ipynb", json.dumps({"cells": cells})) == [("cells 1-2", text)]
+
+
+def test_a_logo_in_a_mail_gets_no_warning(read):
+    message = EmailMessage()
+    message.set_content("Pears.")
+    message.add_attachment(b"GIF89a" + bytes(40), "image", "gif", filename="logo.gif")
+    content = read("a.eml", bytes(message))
+    assert (content.text, content.warnings) == ("Pears.", ())

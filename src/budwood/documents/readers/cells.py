@@ -37,8 +37,8 @@ def _clock(time: datetime.time) -> str:
 
 
 def _number(value: float, form: _Format) -> str:
-    # A spreadsheet keeps 15 digits; the rest is noise.
-    number = Decimal(f"{value:.15g}").scaleb(2 * form.percent)
+    # A spreadsheet computes 15 digits, and the rest is noise. Programs write longer ids.
+    number = Decimal(value if isinstance(value, int) else f"{value:.15g}").scaleb(2 * form.percent)
     whole, _, fraction = f"{abs(number):f}".partition(".")
     before_point, _, after_point = form.digits.partition(".")
     if not re.fullmatch(r"[#0?,.]*", form.digits):  # Scientific, a fraction, a telephone number.

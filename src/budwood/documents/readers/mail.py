@@ -19,7 +19,7 @@ Read: TypeAlias = Callable[[bytes, Reading], Content]
 
 _FIELDS = ("From", "To", "Cc", "Date")
 _SEPARATOR = re.compile(rb"^From \S+ +\w{3} \w{3} [^\n]*\n", re.M)
-_SIGNATURE = re.compile(r"application/(?:x-)?(?:pkcs7|pgp)-signature")
+_UNREAD = re.compile(r"image/(?:gif|bmp|webp)|application/(?:x-)?(?:pkcs7|pgp)-signature")
 
 
 def read_mail(data: bytes, reading: Reading, read: Read) -> Content:
@@ -143,7 +143,7 @@ def _text(part: EmailMessage, name: str) -> str:
 
 
 def _attachment(part: EmailMessage) -> tuple[str, bytes] | None:
-    if _SIGNATURE.fullmatch(part.get_content_type()):
+    if _UNREAD.fullmatch(part.get_content_type()):
         return None
     if part.get_content_type() == "message/rfc822":
         inner = next(part.iter_parts())
