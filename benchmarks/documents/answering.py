@@ -100,7 +100,7 @@ def declining(setting: Setting, budwood: Budwood) -> None:
     questions = random.Random(0).sample(questions, len(questions))
     for is_added, arm in ((False, "an article not added"), (True, "an article that was added")):
         own = [asked for asked in questions if (asked.path not in left_out) == is_added]
-        for asked in own[: min(setting.limit, QUESTIONS_OF_A_KIND)]:
+        for asked in own[: setting.limit]:
             replies.add(arm, asked.question, asked.answer if is_added else None, documents.ask)
     replies.report()
 

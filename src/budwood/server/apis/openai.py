@@ -45,8 +45,6 @@ class ResponseFormat(NamedSchema):
 
     def held_to(self) -> dict[str, Any]:
         named = self.json_schema or self
-        if self.type == "json_schema" and named is self and self.schema_ is None:
-            raise InputError("The format json_schema has no schema. Add one.")
         schema = None if self.type == "text" else named.schema_ or common.ANY_OBJECT
         return common.held_to(schema, strict=named.strict)
 

@@ -89,7 +89,7 @@ class ResponsesBody(Body):
     instructions: str = ""
     previous_response_id: str | None = None
     store: bool = True
-    metadata: dict[str, Any] = {}
+    metadata: Any = {}
     max_output_tokens: int | None = Field(
         None, validation_alias=AliasChoices("max_output_tokens", "max_tokens")
     )
