@@ -226,6 +226,8 @@ def test_doctor_examines_the_embedder_and_fetches_none(cli, tiny, tiny_embedder,
     assert "is portable" in embedder("--embedder", tiny_embedder)["detail"]
     assert embedder("--embedder", tiny)["status"] == "fault"
     assert embedder("--embedder=none") is None
+    monkeypatch.delenv("BUDWOOD_EMBEDDER")
+    assert "granite" in checks_of(cli("doctor", "--json", "--threads=1"))["documents"]["detail"]
 
 
 def test_the_embedder_flag_reaches_the_library(cli, tiny_embedder, monkeypatch):

@@ -9,7 +9,7 @@ from typing import Literal
 from budwood import engine, kernels, models, sandbox
 from budwood.engine import Engine, EngineSettings, machine
 from budwood.home.database import require_recent_sqlite
-from budwood.models.names import looks_like_path
+from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER, looks_like_path
 from budwood.store import Upkeep
 from budwood.util.errors import BudwoodError
 from budwood.util.paths import digests_folder, models_folder
@@ -28,13 +28,19 @@ class Finding:
 
 
 def examine(
-    store: Upkeep, model: str, settings: EngineSettings, embedder: str | None = None
+    store: Upkeep,
+    model: str,
+    settings: EngineSettings,
+    embedder: str | None = None,
+    for_documents: str | None = None,
 ) -> list[Finding]:
     findings = [*_engine(), _kernels()]
     can_load = all(finding.status != "fault" for finding in findings)
     findings += [_sandbox(), _store(store), _models()]
     if can_load:
-        findings += [_embedder(embedder, settings.threads)] if embedder else []
+        findings += [_embedder("embedder", embedder, settings.threads)] if embedder else []
+        if for_documents not in (None, embedder):
+            findings.append(_embedder("documents", str(for_documents), settings.threads))
         findings += _model(model, settings)
     return findings
 
@@ -134,15 +140,16 @@ def _context(loaded: Engine) -> Finding:
     return Finding("context", "ok", "; ".join(sizes))
 
 
-def _embedder(name: str, threads: int | None) -> Finding:
+def _embedder(part: str, name: str, threads: int | None) -> Finding:
     try:
-        if absent := _not_here("embedder", name, models.DEFAULT_EMBEDDER):
+        default = models.DEFAULT_EMBEDDER if part == "embedder" else DEFAULT_DOCUMENT_EMBEDDER
+        if absent := _not_here(part, name, default):
             return absent
         files = models.gguf_parts(models.resolve(name))
         with contextlib.closing(engine.load_encoder(files, threads, digests_folder())) as loaded:
-            return _exactness("embedder", name, loaded.pinned_because)
+            return _exactness(part, name, loaded.pinned_because)
     except (OSError, BudwoodError) as error:
-        return Finding("embedder", "fault", str(error))
+        return Finding(part, "fault", str(error))
 
 
 def _model(name: str, settings: EngineSettings) -> list[Finding]:

@@ -15,7 +15,8 @@ def doctor(model: EngineFlags, embedder: EmbedderName = None, json: Json = False
     name = settings.pop("model", None)
     with without_model(embedder) as budwood:
         chosen = EngineSettings(**settings)
-        findings = examine(budwood.store, name or budwood.model, chosen, budwood.embedder)
+        embedders = budwood.embedder, budwood._embedder and budwood._embedder.for_documents.name
+        findings = examine(budwood.store, name or budwood.model, chosen, *embedders)
     healthy = all(finding.status != "fault" for finding in findings)
     if json:
         print_json({"ok": healthy, "checks": findings})

@@ -93,6 +93,7 @@ function account(answer, body) {
     answer.status && el("p", {}, badge(answer.status), badge(answer.route), answer.reason),
     answer.reading && el("p", {}, howItWasRead(answer)),
     answer.program && folded("Program", el("pre", {}, answer.program)),
+    ...(answer.support ?? []).map(({ quote }) => el("blockquote", {}, quote)),
     ...(answer.sources ?? []).map(source),
     ...(answer.logits_sha256
       ? [...graft(answer), comparison(answer, body)]
