@@ -15,7 +15,8 @@ def doctor(model: EngineFlags, embedder: EmbedderName = None, json: Json = False
     name = settings.pop("model", None)
     with without_model(embedder) as budwood:
         chosen = EngineSettings(**settings)
-        embedders = budwood.embedder, budwood._embedder and budwood._embedder.for_documents.name
+        own = budwood._embedder
+        embedders = budwood.embedder, own.for_documents.name if own else None
         findings = examine(budwood.store, name or budwood.model, chosen, *embedders)
     healthy = all(finding.status != "fault" for finding in findings)
     if json:
