@@ -14,9 +14,11 @@ from budwood.store import BlockStore
 from budwood.store.block import header, read_link
 from budwood.store.files import BlockFiles
 from budwood.store.open_block import OpenBlock
+from tests.prompt.test_templates import TRL
 from tests.support import (
     answer_equal_to_fresh,
     block_files,
+    chunked,
     generated,
     hit,
     loaded,
@@ -126,6 +128,37 @@ def test_each_turn_of_a_tool_loop_grafts_the_last(start, hybrid, home, monkeypat
     assert len(checkpoints(home)) == 5
     assert opening <= turn(Message("user", "Begin anew.")).grafted_tokens < opening + 10
     assert any(read) == restarts
+
+
+QUESTION, GREETING = Message("user", prose(1, 150)), Message("assistant", prose(2, 150))
+LOOP = [
+    QUESTION,
+    Message("assistant", "", tool_calls=(ToolCall("look", "{}"),), thinking="Hm."),
+    Message("tool", prose(3, 150), tool="look"),
+]
+OTHER, MORE = Message("user", "And now?"), Message("system", prose(4, 150))
+
+
+@pytest.mark.parametrize(
+    ("template", "first", "second", "shared"),
+    [
+        ("qwen3_5_think", LOOP, [*LOOP, GREETING, OTHER], QUESTION.content),
+        ("mistral_medium_3_5", [GREETING, *LOOP], [GREETING, OTHER], "[/AVAILABLE_TOOLS]"),
+        ("gptoss", [MORE, *LOOP], [MORE, OTHER], "namespace functions<|end|>"),
+    ],
+    ids=["thinking is dropped", "tools follow a greeting", "a system message is dropped"],
+)
+def test_a_real_template_grafts_up_to_where_it_parts(
+    start, tmp_path, template, first, second, shared
+):
+    source = (TRL / f"{template}.jinja").read_text()
+    path = write_model(tmp_path / "m", architecture="nemotron_h", template=source, context=4096)
+    budwood, options = start(path), {"system": SYSTEM, "tools": [Tool("look")], "think": True}
+    miss(budwood, first, **options)
+    grafted = hit(budwood, second, **options).usage.grafted_tokens
+    prompt = Prompt((Message("system", SYSTEM), *second), think=True, tools=(Tool("look"),))
+    pieces = chunked(budwood, prompt).tokenized.pieces
+    assert shared.encode() in b"".join(pieces[:grafted])
 
 
 @pytest.mark.parametrize("fault", [damage, lambda file: file.unlink()], ids=["damaged", "lost"])

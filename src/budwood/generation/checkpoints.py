@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from budwood.engine import Engine
 from budwood.generation.chunking import Chunked
 from budwood.prompt.messages import Prompt
+from budwood.prompt.tokens import Rendered
 from budwood.store import BlockStore, Link
 
 # Within long text, the checkpoints take a quarter as much disk as the KV between them.
@@ -69,12 +70,28 @@ def fetch(store: BlockStore, engine: Engine, links: list[Link], parts: Mapping[s
 def _partings(prompt: Prompt, chunked: Chunked) -> list[int]:
     """The ends of the system prompt and tools, of all before the question, and of the question."""
     boundaries = chunked.tokenized.boundaries
-    leading = itertools.takewhile(lambda message: message.role == "system", prompt.messages)
-    opening = sum(len(one.files) + bool(one.content.strip()) for one in leading) + bool(
-        prompt.tools
-    )
+    opening = boundaries[: _opening_sections(prompt, chunked.rendered)][-1:]
     # A tool's result is seldom replaced by another, while a question often is.
-    is_result = bool(prompt.messages) and prompt.messages[-1].role == "tool"
+    if prompt.messages and prompt.messages[-1].role == "tool":
+        # Many templates drop a tool loop's thinking at the next question, and so part at this one.
+        return [*opening, *_question_ends(prompt, chunked)[-1:], *boundaries[-1:]]
     # A raw prompt is cut before its last token, where a longer one is not.
     raw = [link.start for link in chunked.links[-2:-1]] if prompt.raw else []
-    return [*boundaries[:opening][-1:], *boundaries[-1 if is_result else -2 :], *raw]
+    return [*opening, *boundaries[-2:], *raw]
+
+
+def _opening_sections(prompt: Prompt, rendered: Rendered) -> int:
+    """Tools end where the first question begins. A template may show only one system message."""
+    leading = itertools.takewhile(
+        lambda one: one.role != "user" if prompt.tools else one.role == "system", prompt.messages
+    )
+    texts = (text.strip().encode() for one in leading for text in (*one.files, one.content))
+    return sum(bool(text) and text in rendered.text for text in texts) + bool(prompt.tools)
+
+
+def _question_ends(prompt: Prompt, chunked: Chunked) -> list[int]:
+    """Found by its words, since a template may leave out any message after it."""
+    asked = (one.content for one in reversed(prompt.messages) if one.role == "user")
+    words, rendered = next(asked, "").strip().encode(), chunked.rendered
+    ends = zip(chunked.tokenized.boundaries, rendered.section_ends, strict=False)
+    return [tokens for tokens, at in ends if rendered.text.endswith(words, 0, at)]
