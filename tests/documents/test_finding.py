@@ -119,6 +119,14 @@ def test_without_the_embedder_words_work_after_one_warning(start, tmp_path, capl
     assert (first(documents, "dog"), caplog.text.count("by words alone")) == ("A dog.", 1)
 
 
+def test_an_embedder_that_arrives_later_needs_no_restart(start, tiny_embedder, embedded, tmp_path):
+    documents = start(embedder=tmp_path / "late.gguf").documents()
+    documents.upload("a.txt", b"A dog.")
+    assert first(documents, "hound") is None
+    shutil.copy(tiny_embedder, tmp_path / "late.gguf")
+    assert first(documents, "hound") == "A dog."
+
+
 def test_a_collection_of_the_release_is_found_by_meaning(start, tiny_embedder, embedded, tmp_path):
     home = shutil.copytree(FROZEN / "home", tmp_path / "old")
     assert "barn" in first(start(home=home, embedder=tiny_embedder).documents("farm"), "fruit")

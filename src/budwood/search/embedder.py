@@ -28,7 +28,7 @@ class Embedder:
         self._threads = threads
         self._encoder: Encoder | None = None
         self._lock = threading.RLock()
-        self._has_failed = False
+        self._at_hand_when_it_failed: bool | None = None
 
     @property
     def for_documents(self) -> Embedder:
@@ -47,11 +47,13 @@ class Embedder:
         return self.encoder(on_progress).identity
 
     def try_load(self, on_progress: OnProgress = ignore_progress) -> str | None:
-        """As `load`, but one that cannot be had gets a warning, and is not tried again."""
+        """As `load`, but a failure is a warning. It is tried again only once it is pulled."""
+        at_hand = False
         try:
-            return None if self._has_failed else self.load(on_progress)
+            at_hand = self.at_hand()
+            return None if at_hand == self._at_hand_when_it_failed else self.load(on_progress)
         except BudwoodError as error:
-            self._has_failed = True
+            self._at_hand_when_it_failed = at_hand
             log = logging.getLogger("budwood")
             log.warning("Searching by words alone, as with `--embedder none`. %s", error)
             return None
