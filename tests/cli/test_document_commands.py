@@ -44,6 +44,13 @@ def test_a_conversation_shows_its_quotes_and_how_it_read_a_follow_up(cli, tmp_pa
     assert "Read as: Who packs them (When do orders leave)?" in result.err
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig"])
+def test_piped_questions_are_read_as_they_were_saved(cli, encoding):
+    piped = "When does the café open?\r\nWho runs the brasserie on Sundays?\r\n".encode(encoding)
+    result = cli("ask", "--chat", "--json", *SHORT, piped=piped)
+    assert [line["question"] for line in result.lines] == piped.decode(encoding).splitlines()
+
+
 def test_embedding_later(cli, tmp_path, tiny_embedder):
     (tmp_path / "notes.txt").write_text("Orders leave on Tuesdays.")
     cli("add", tmp_path / "notes.txt")

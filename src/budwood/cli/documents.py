@@ -23,7 +23,7 @@ from budwood.cli.options import (
 from budwood.cli.output import bars, note, one_line, print_json, print_table, savings
 from budwood.documents.collection import DEFAULT_RESULTS, MAX_QUESTION
 from budwood.util.sizes import format_size
-from budwood.util.text import read_text
+from budwood.util.text import decode, read_text
 
 app = Typer(help="List, embed and remove documents.")
 
@@ -120,7 +120,7 @@ def ask(
         documents, history = budwood.documents(collection), list[Message]()
         is_open = chat and not questions
         for asked in _conversation(question) if is_open else _asked(question, questions):
-            if not json and (questions or (chat and not sys.stdin.isatty())):
+            if not json and (questions or (chat and not (sys.stdin and sys.stdin.isatty()))):
                 print(one_line(f"? {asked}"))
             on_text = None if json else _print_piece
             answer = documents.ask(asked, history=history, on_text=on_text, **vars(flags))
@@ -190,15 +190,16 @@ def _asked(one: str | None, file: Path | None) -> Sequence[str]:
 def _conversation(first: str | None) -> Iterator[str]:
     if first:
         yield first
-    is_typed = sys.stdin.isatty()
-    if is_typed:
+    if not sys.stdin:
+        return
+    if is_typed := sys.stdin.isatty():
         note("Ask a question, and then follow it up. Ctrl-D ends.")
     while True:
         print("? " * is_typed, end="", file=sys.stderr, flush=True)
-        if not (line := sys.stdin.readline()):
+        if not (line := sys.stdin.buffer.readline()):
             return
-        if line.strip():
-            yield line.strip()
+        if asked := decode(line, "The question").strip():
+            yield asked
 
 
 def _print_sources(answer: Cited) -> None:
