@@ -87,11 +87,24 @@ def test_the_next_page_is_asked_only_if_the_best_has_no_answer(documents, monkey
         ("请总结一下这份文档。", sorted(PAGES), True),
         ("Summarise the kilos.", ["mower", "press"], True),
         ("Summarise the Zanzibar treaty.", [], False),
+        ("Give me the gist.", sorted(PAGES), True),
+        ("Write a summary, please.", sorted(PAGES), True),
+        ("What is a gist?", [], False),
     ],
 )
 def test_the_pages_that_a_question_needs(documents, question, pages, combines):
     plan = plan_for(question, documents._finder, None)
     assert (sorted(names(one.source for one in plan.readings)), plan.combines) == (pages, combines)
+
+
+@pytest.mark.parametrize(
+    "term", ["a gist", "a summary dismissal", "an overview page", "resume later"]
+)
+def test_a_term_that_resembles_a_request_for_a_summary_is_searched_for(documents, term):
+    documents.upload("term.txt", f"Ask Ines about {term}.".encode())
+    documents.upload("other.txt", f"Ask Tom about {term}.".encode())
+    plan = plan_for(f"Whom do I ask about {term}?", documents._finder, None)
+    assert (len(plan.readings), plan.combines) == (2, False)
 
 
 def test_a_long_document_is_summarised_from_pages_all_over_it(documents, caplog):

@@ -22,9 +22,12 @@ _LEAST_NEARNESS = 0.2
 _MARGIN, _MARGIN_FOR_A_LIST = 0.15, 0.25
 
 _SUMMARY = re.compile(
-    r"(?i)\b(?:summari[sz]e|sum up|(?:an? (?:\w+ )?|^)(?:summary|overview)|gist|tl;?dr|"
+    r"(?i)\b(?:summari[sz]e|sum up|the gist|tl;?dr|"
+    # "A summary dismissal" is no request for one.
+    r"(?:an? (?:\w+ )?(?=\w+(?:\W*$|[,.:;]| (?:of|on|about|for|from|in|please)\b))|^)"
+    r"(?:summary|overview)|"
     r"(?:main|key) points|zusammenfass\w+|fasse?\b(?=.*\bzusammen\b)|zusammen(?=\W*$)|überblick|"
-    r"résume\w*|resum(?:e[n ](?=el|la|de)|ir))\b|^what (?:is|are)(?= .* about\W*$)|"
+    r"résume\w*|resumen?(?= (?:el|l[ao]s?|del?)\s)|resumir)\b|^what (?:is|are)(?= .* about\W*$)|"
     r"请?(?:总结|概括|摘要)(?:一下)?(?:这[个份篇])?(?:文[档件章])?"
 )
 _ANY_DOCUMENT = frozenset(
