@@ -154,6 +154,22 @@ def test_where_combining_fails_the_pages_own_answers_stand(documents, monkeypatc
     )
 
 
+def test_a_list_that_one_page_holds_is_not_cut_to_a_note(documents, monkeypatch, caplog):
+    monkeypatch.setattr("budwood.documents.answering._NOTE_TOKENS", 30)
+    whole = "Cox is in the north field. " * 6 + "Gala is in the north field."
+    script(monkeypatch, {"Cox": whole})
+    answer = documents.ask("List the apple varieties.")
+    assert (answer.text, answer.finish_reason, caplog.text) == (whole, "stop", "")
+
+
+def test_a_note_that_is_cut_short_is_told_of(documents, monkeypatch, caplog):
+    monkeypatch.setattr("budwood.documents.answering._NOTE_TOKENS", 30)
+    script(monkeypatch, {"Cox and": "Cox is in the north field. " * 6, ": Bramley": "Bramley."})
+    answer = documents.ask("List the apple varieties.")
+    assert (len(answer.sources), answer.finish_reason) == (2, "length")
+    assert "upload:north.txt, line 1, was cut short" in caplog.text
+
+
 def test_the_seed_that_is_shown_repeats_all_requests(documents):
     first = documents.ask(COMPARE, temp=1.0, max_tokens=4)
     again = documents.ask(COMPARE, temp=1.0, max_tokens=4, seed=first.seed)

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import secrets
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -91,6 +92,7 @@ class Answering:
 
     def _combined(self, readings: Sequence[Reading]) -> Cited | None:
         notes: dict[Source, list[Claim]] = {}
+        noted: list[tuple[Reading, Answer]] = []
         brief = min(self._sampling.max_tokens, _NOTE_TOKENS)
         sampling = self._sampling if self._think else replace(self._sampling, max_tokens=brief)
         with contextlib.closing(self._asking(readings, sampling)) as replies:
@@ -103,9 +105,21 @@ class Answering:
                     claims.pop()
                 if supported := [claim for claim in claims if claim.quotes]:
                     notes[reading.source] = supported
+                    noted.append((reading, reply))
         self._session.on_progress(Progress("Asking pages", len(readings), len(readings), "items"))
         if not notes:
             return None
+        reading, reply = next((one for one in noted if one[1].finish_reason == "length"), noted[0])
+        if reply.finish_reason == "length" and sampling != self._sampling:
+            # With nothing to combine, the note is the answer, and may have an answer's length.
+            if len(notes) == 1 and (cited := self._first([reading])):
+                return cited
+            logging.getLogger("budwood").warning(
+                "The reply from %s, %s, was cut short, so this may lack some of it. "
+                "--pages 1 gives the best page's reply in full.",
+                reading.source.path,
+                reading.source.location,
+            )
         pages, texts = list(notes), [" ".join(c.text for c in own) for own in notes.values()]
         prompt = asking.prompt_for(["\n\n".join(texts)], self._question, think=self._think)
         # Fresh, since no other prompt begins with these notes, and they belong to no one page.
