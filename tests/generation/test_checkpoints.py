@@ -146,7 +146,7 @@ OTHER, MORE = Message("user", "And now?"), Message("system", prose(4, 150))
         ("mistral_medium_3_5", [GREETING, *LOOP], [GREETING, OTHER], "[/AVAILABLE_TOOLS]"),
         ("gptoss", [MORE, *LOOP], [MORE, OTHER], "namespace functions<|end|>"),
     ],
-    ids=["thinking is dropped", "tools follow a greeting", "a system message is dropped"],
+    ids=["thinking is dropped", "tools follow a greeting", "two system messages"],
 )
 def test_a_real_template_grafts_up_to_where_it_parts(
     start, tmp_path, template, first, second, shared

@@ -148,6 +148,14 @@ def test_an_agents_untidy_history_loses_no_word(on_template, path):
     assert [message.content for message in history if message.content not in text] == []
 
 
+@pytest.mark.parametrize("name", ["gptoss", "deepseek_r1_distill", "qwen3"])
+def test_no_system_message_is_left_out(on_template, name):
+    roles = ["system", "system", "user", "assistant", "system", "user"]
+    history = [Message(role, f"Word {number}.") for number, role in enumerate(roles)]
+    text = shown(on_template(TRL / f"{name}.jinja"), history)
+    assert [message.content for message in history if message.content not in text] == []
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_parallel_calls_and_their_thinking_go_back(on_template, name):
     budwood = on_template(TRL / f"{name}.jinja")

@@ -62,6 +62,13 @@ class Dialect:
             [_ASKING, {"role": "assistant", "content": blocks}, _ASKING]
         )
 
+    @functools.cached_property
+    def drops_systems(self) -> bool:
+        """Whether it shows only one of several system messages, without a word."""
+        first, second = ({"role": "system", "content": text} for text in (_TEXT, _RESULT))
+        shown = self._render([first, second, _ASKING])
+        return bool(shown) and not (_TEXT in shown and _RESULT in shown)
+
     def _effort(self, wanted: str, think: bool | None) -> str:
         """The nearest word that the template takes, or none."""
 

@@ -48,7 +48,8 @@ def turns_of(messages: Sequence[Message], dialect: Dialect) -> list[Turn]:
             turns.append(_turn(message, dialect))
             results = []
         at += 1 + len(results)
-    return turns
+    is_one = not any(turn["role"] == "system" for turn in turns[1:])
+    return turns if is_one or not dialect.drops_systems else _with_one_system(turns)
 
 
 def with_tools_described(turns: list[Turn], tools: list[Turn], dialect: Dialect) -> list[Turn]:
@@ -148,6 +149,12 @@ def _as_users(results: Sequence[Message]) -> Turn:
     """Results that the template has no place for. Many would drop them without a word."""
     tagged = (f"<tool_response>\n{result.content}\n</tool_response>" for result in results)
     return {"role": "user", "content": "\n".join(tagged)}
+
+
+def _with_one_system(turns: list[Turn]) -> list[Turn]:
+    leading = [t["content"] for t in itertools.takewhile(lambda t: t["role"] == "system", turns)]
+    later = (t | {"role": "user"} if t["role"] == "system" else t for t in turns[len(leading) :])
+    return [*[_system("\n\n".join(leading))] * bool(leading), *later]
 
 
 def _with_system(turns: list[Turn]) -> list[Turn]:
