@@ -6,7 +6,7 @@ import pytest
 
 from budwood.models.header import read_header
 from budwood.util.errors import InputError
-from tests import families, tiny
+from tests import families
 from tests.tiny import write_model, write_tensors
 
 OLLAMAS = "is in a layout that only ollama's own engine reads"
@@ -25,7 +25,7 @@ def error_of(start):
 
 
 @pytest.fixture
-def write(tmp_path, monkeypatch):
+def write(tmp_path):
     """A tiny Gemma 3, under any architecture's name and with further tensors."""
 
     def write(architecture, tensors=(), name="m.gguf", **options):
@@ -33,8 +33,7 @@ def write(tmp_path, monkeypatch):
             settings, layers, others = families.gemma3(random)
             return settings, layers, others | dict.fromkeys(tensors, np.ones(4, np.float32))
 
-        monkeypatch.setattr(tiny, "FAMILIES", {architecture: family})
-        return write_model(tmp_path / name, architecture=architecture, **options)
+        return write_model(tmp_path / name, architecture=architecture, family=family, **options)
 
     return write
 

@@ -18,6 +18,12 @@ def chat_model(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("chat") / "chat.gguf", template=HERMES, context=8192)
 
 
+@pytest.fixture(autouse=True)
+def no_pulled_models(home, tmp_path, monkeypatch):
+    """The server lists the models that are here, which must not depend on earlier tests."""
+    monkeypatch.setenv("BUDWOOD_MODELS", str(tmp_path / "pulled"))
+
+
 @pytest.fixture
 def serve(start, chat_model):
     """Starts a real server on a free port of loopback, in this process."""
