@@ -13,12 +13,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from budwood.documents.readers.content import Content, Part
+from budwood.search.passages import weight_of
 
 LARGEST_PAGE = 2400
 _SMALLEST_PAGE = 500
-# An ideograph costs a model about as much as a short word does.
-_IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-_IDEOGRAPH_WEIGHT = 3
 
 _HEADING = re.compile(r"^#{1,6} +(.{1,200})", re.MULTILINE)
 _RULE = re.compile(r"\n[ \t]*+(?=[-:= ]*+[|+])(?=[|+: ]*+[-=])[-|+:= ]++(?=\n)")
@@ -101,7 +99,7 @@ class _Tables:
         while rule := _RULE.search(text, at):
             start, at = text.rfind("\n", 0, rule.start()) + 1, rule.end()
             header = text[start:at] + "\n"
-            if "|" in text[start : rule.start()] and _weight(header) < LARGEST_PAGE / 2:
+            if "|" in text[start : rule.start()] and weight_of(header) < LARGEST_PAGE / 2:
                 end = _TABLE_END.search(text, at)
                 self._tables.append(_Table(start, at + 1, end.end() if end else len(text), header))
                 at = self._tables[-1].end - 1
@@ -120,16 +118,12 @@ class _Tables:
         return self._tables[index - 1] if index and at < self._tables[index - 1].end else None
 
 
-def _weight(text: str) -> int:
-    return len(text) + (_IDEOGRAPH_WEIGHT - 1) * len(_IDEOGRAPH.findall(text))
-
-
 def _spans(text: str, start: int, end: int, *, tables: _Tables) -> Iterator[tuple[int, int]]:
     pending = [(start, end)]
     while pending:
         start, end = pending.pop()
-        room = LARGEST_PAGE - _weight(tables.header_above(start))
-        weight = end - start if end - start > LARGEST_PAGE else _weight(text[start:end])
+        room = LARGEST_PAGE - weight_of(tables.header_above(start))
+        weight = end - start if end - start > LARGEST_PAGE else weight_of(text[start:end])
         if weight <= room:
             yield start, end
         else:

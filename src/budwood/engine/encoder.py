@@ -60,7 +60,7 @@ class Encoder:
 
     def tokens(self, text: str) -> list[int]:
         """With those that frame every text, and cut to the window. Tags in the text stay text."""
-        data = text[: _CHARACTERS_A_TOKEN * self.window].encode(errors="replace")
+        data = text[: self.most_characters].encode(errors="replace")
         tokens = self.tokenize(data)
         if len(tokens) > self.window:
             del tokens[self.window - self._closing : len(tokens) - self._closing]
@@ -138,6 +138,7 @@ class Encoder:
         self._pooled = model_file.pooled_tokens(model)
         self.width: int = lib.llama_model_n_embd_out(model)
         self.window: int = min(lib.llama_model_n_ctx_train(model), _LONGEST_WINDOW)
+        self.most_characters = _CHARACTERS_A_TOKEN * self.window
         if self.window <= len(self.tokenize(b"")):
             raise InputError(f"{self._parts[0]} has no room for a text. Choose another embedder.")
 

@@ -34,9 +34,11 @@ class Sampler:
         settings = self._settings
         penalised = settings.presence_penalty or settings.frequency_penalty
         if penalised or settings.logit_bias or settings.repeat_penalty != 1 or self._suppressed:
-            logits, recent = logits.copy(), list(self._recent)
-            values, penalty = logits[recent], np.float32(settings.repeat_penalty)
-            logits[recent] = np.where(values > 0, values / penalty, values * penalty)
+            logits = logits.copy()
+            if settings.repeat_penalty != 1:
+                recent, penalty = list(self._recent), np.float32(settings.repeat_penalty)
+                values = logits[recent]
+                logits[recent] = np.where(values > 0, values / penalty, values * penalty)
             logits[self._suppressed] = -np.inf
             for token, count in self._chosen.items():
                 logits[token] -= settings.presence_penalty + count * settings.frequency_penalty

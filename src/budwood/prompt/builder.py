@@ -15,16 +15,7 @@ from budwood.prompt.formats import THINK
 from budwood.prompt.messages import Message, Prompt, ToolCall
 from budwood.prompt.parser import ReplyFormat
 from budwood.prompt.tokens import Rendered, Tokenized, tokenize
-from budwood.prompt.turns import (
-    Turn,
-    alternating,
-    apart,
-    bridged,
-    each_text,
-    turns_of,
-    with_switch,
-    with_tools_described,
-)
+from budwood.prompt.turns import Turn, apart, each_text, shapes, turns_of, with_switch
 from budwood.prompt.values import as_json
 from budwood.util.errors import InputError
 
@@ -129,18 +120,12 @@ class PromptBuilder:
             # A template may print a tool with Python's repr, which escapes the mark.
             return text.replace(repr(split)[1:-1], split)
 
-        # A template that takes tools may still fail on a schema, as on a list of types.
-        ways = [(turns, tools)] if not tools or dialect.tools.shows_tools else []
-        ways += [(with_tools_described(turns, tools, dialect), [])] if tools else []
-        refusals, has_system = [], not (tools and dialect.tools.drops_system)
-        for given, listed in ways:
-            for shaped in (given, bridged(given)) * has_system + (alternating(bridged(given)),):
-                try:
-                    return _divide(
-                        render(shaped, listed, ""), render(shaped, listed, end).split(end)
-                    )
-                except InputError as refusal:
-                    refusals.append(refusal)
+        refusals = []
+        for shaped, listed in shapes(turns, tools, dialect):
+            try:
+                return _divide(render(shaped, listed, ""), render(shaped, listed, end).split(end))
+            except InputError as refusal:
+                refusals.append(refusal)
         raise refusals[0]
 
     def _marked_messages(self, prompt: Prompt, split: str, end: str) -> Iterator[Message]:

@@ -42,8 +42,8 @@ class Dialect:
         shown = source + self._render([_ASKING], think=True)
         styles = (one for one in THINKING_FORMATS if one.opening in shown or one.closing in shown)
         self.thinking = next(styles, THINK)
-        thinks_anyway = self._render([_ASKING]).rstrip().endswith(self.thinking.opening)
-        self.off_switch = "/no_think" if thinks_anyway and "/no_think" in source else ""
+        ending = self._render([_ASKING]).rstrip() if "/no_think" in source else ""
+        self.off_switch = "/no_think" if ending.endswith(self.thinking.opening) else ""
         """A word for the system prompt, if nothing else stops the thinking."""
         self.effort = functools.lru_cache(32)(self._effort)
 
@@ -125,7 +125,9 @@ class ToolUse:
         shown = self._loop() if self.writes_calls else dialect._render([_ASKING, *self._turns(0)])
         self.shows_results = self.format is not formats.PLAIN and _RESULT in shown
         looping = [{"role": "system", "content": _TEXT}, _ASKING, *self._turns(1)]
-        self.drops_system = self.writes_calls and _TEXT not in (dialect._render(looping) or _TEXT)
+        self.drops_system_in_loops = self.writes_calls and _TEXT not in (
+            dialect._render(looping) or _TEXT
+        )
         """Mistral Nemo's shows it only if the last message is the user's."""
         self.one_call = self.writes_calls and self._calls_shown(2) < 2
         """Whether a message has room for only one."""

@@ -52,7 +52,25 @@ def turns_of(messages: Sequence[Message], dialect: Dialect) -> list[Turn]:
     return turns if is_one or not dialect.drops_systems else _with_one_system(turns)
 
 
-def with_tools_described(turns: list[Turn], tools: list[Turn], dialect: Dialect) -> list[Turn]:
+def shapes(
+    turns: list[Turn], tools: list[Turn], dialect: Dialect
+) -> Iterator[tuple[list[Turn], list[Turn]]]:
+    """Turns and tools to try on a template, the most faithful first. Most take the first."""
+
+    def of(given: list[Turn], listed: list[Turn]) -> Iterator[tuple[list[Turn], list[Turn]]]:
+        if not (tools and dialect.tools.drops_system_in_loops):
+            yield given, listed
+            yield _bridged(given), listed
+        yield _alternating(_bridged(given)), listed
+
+    if not tools or dialect.tools.shows_tools:
+        yield from of(turns, tools)
+    # A template that takes tools may still fail on a schema, as on a list of types.
+    if tools:
+        yield from of(_with_tools_described(turns, tools, dialect), [])
+
+
+def _with_tools_described(turns: list[Turn], tools: list[Turn], dialect: Dialect) -> list[Turn]:
     """For a template that takes no list of tools."""
     use, functions = dialect.tools, [tool["function"] for tool in tools]
     system, *others = _with_system(turns)
@@ -67,7 +85,7 @@ def with_tools_described(turns: list[Turn], tools: list[Turn], dialect: Dialect)
     return [_system("\n\n".join(filter(None, (described, system["content"])))), *others]
 
 
-def bridged(turns: list[Turn]) -> list[Turn]:
+def _bridged(turns: list[Turn]) -> list[Turn]:
     """For templates that want some words of the assistant's before each message of the user's."""
     filled: list[Turn] = []
     for turn in turns:
@@ -85,7 +103,7 @@ def with_switch(turns: list[Turn], switch: str) -> list[Turn]:
     return [system | {"content": f"{system['content']} {switch}".lstrip()}, *others]
 
 
-def alternating(turns: list[Turn]) -> list[Turn]:
+def _alternating(turns: list[Turn]) -> list[Turn]:
     """For templates that know no system role, or refuse two messages of one role in a row."""
     merged: list[Turn] = []
     for turn in turns:

@@ -7,6 +7,7 @@ FORMAT = 1
 
 _PASSAGE = 300
 _LONGEST_SENTENCE = 500
+# An ideograph costs a model about as much as a short word does.
 _IDEOGRAPH = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _HEADING = re.compile(r"#{1,6} +(.+)")
 _ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "No", "Nr", "vs", "ca", "bzw", "approx")
@@ -56,7 +57,7 @@ def passages(text: str, title: str = "") -> list[str]:
             title = heading[1][:100]
             continue
         for piece in _PIECE.findall(plain):
-            if _weight(held) + _weight(piece) // 2 > _PASSAGE:
+            if weight_of(held) + weight_of(piece) // 2 > _PASSAGE:
                 close()
             held = f"{held} {piece}".strip()
     close()
@@ -69,5 +70,6 @@ def _are_rows(text: str) -> bool:
     return 2 * sum(line.lstrip()[:1].islower() for line in lines) < len(lines) or "  " in text
 
 
-def _weight(text: str) -> int:
+def weight_of(text: str) -> int:
+    """Its length, with an ideograph counted as three characters."""
     return len(text) + 2 * len(_IDEOGRAPH.findall(text))

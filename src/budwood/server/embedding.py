@@ -22,8 +22,6 @@ from budwood.server.service import Service
 from budwood.server.settings import MAX_EMBEDDINGS
 
 _BETWEEN_LOOKS = 32
-# As many as the embedder itself reads for each token that it has room for.
-_CHARACTERS_A_TOKEN = 64
 
 
 class EmbeddingBody(Piece):
@@ -116,10 +114,9 @@ def _vectors(
         identity, encoder = embedder.load(), embedder.encoder()
         if body.dimensions > encoder.width:
             raise InputError(f"dimensions can be at most {encoder.width}, as {name} has no more.")
-        tokens, cut = 0, list[int]()
+        tokens, cut, most = 0, list[int](), encoder.most_characters
         for index, text in enumerate(texts):
             session.check()
-            most = _CHARACTERS_A_TOKEN * encoder.window
             count = len(encoder.tokenize(text[:most].encode()))
             if count > encoder.window or len(text) > most:
                 cut.append(index)

@@ -125,7 +125,6 @@ class Relay(Response):
                 async with asyncio.timeout(left_s if self._stream else None):
                     item = await events.get()
             except TimeoutError:
-                self._sent_at = time.monotonic()
                 await self._send(self._encoder.ping(), send)
                 continue
             if item is None or isinstance(item, Reply | RefusalError):
