@@ -99,6 +99,27 @@ _LIBRARY_2 = (
 
 _LIBRARY_3 = ("DELETE FROM vectors", "ALTER TABLE vectors RENAME COLUMN wording TO item")
 
+# `query_cache` is derived: a row from one entry, or with the entry '' from all of them.
+_LIBRARY_4 = (
+    "ALTER TABLE entries ADD COLUMN sql TEXT",
+    """CREATE TABLE query_cache (
+        collection TEXT NOT NULL, entry TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL,
+        digest BLOB NOT NULL, UNIQUE (collection, entry, key)
+    )""",
+    """CREATE TRIGGER query_added AFTER INSERT ON entries WHEN new.sql IS NOT NULL BEGIN
+        DELETE FROM query_cache WHERE collection = new.collection AND entry = '';
+    END""",
+    """CREATE TRIGGER query_changed AFTER UPDATE OF superseded, name ON entries
+    WHEN new.sql IS NOT NULL BEGIN
+        DELETE FROM query_cache WHERE collection = new.collection AND entry = '';
+    END""",
+    """CREATE TRIGGER query_removed AFTER DELETE ON entries WHEN old.sql IS NOT NULL BEGIN
+        DELETE FROM query_cache WHERE collection = old.collection AND entry IN ('', old.id);
+    END""",
+)
+
+_CONNECTIONS_1 = ("CREATE TABLE connections (collection TEXT PRIMARY KEY, source TEXT NOT NULL)",)
+
 _DOCUMENTS_1 = (
     "CREATE TABLE collections (id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL)",
     """CREATE TABLE documents (
@@ -157,10 +178,16 @@ _DOCUMENTS_2 = (
 
 MIGRATIONS: dict[str, Sequence[Migration]] = {
     "settings": [_SETTINGS_1],
-    "library": [_LIBRARY_1, _LIBRARY_2, _LIBRARY_3],
+    "library": [_LIBRARY_1, _LIBRARY_2, _LIBRARY_3, _LIBRARY_4],
+    "connections": [_CONNECTIONS_1],
     "documents": [_DOCUMENTS_1, _DOCUMENTS_2],
 }
 """A database's `user_version` is how many of its list it has had."""
 
-TEXT_TABLES = {"settings": ["pins"], "library": ["entries"], "documents": ["pages", "skills"]}
+TEXT_TABLES = {
+    "settings": ["pins"],
+    "library": ["entries"],
+    "connections": ["connections"],
+    "documents": ["pages", "skills"],
+}
 """Deleting a row of one of these also deletes the database's backups, which hold its text."""

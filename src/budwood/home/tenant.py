@@ -27,6 +27,12 @@ class Tenant:
         path = self._folder / f"{name}.sqlite"
         return self._opened.setdefault(name, UserData(path, self._prepare))
 
+    def derived_folder(self) -> Path:
+        """For files that can be made again, such as an index of a connected database's values."""
+        self._prepare()
+        make_private_folder(self._folder / "derived")
+        return self._folder / "derived"
+
     def reconnected(self) -> "Tenant":
         """The same tenant, with connections of its own."""
         return Tenant(self._home, self.name)

@@ -15,10 +15,14 @@ from budwood.search import shortlist
 from budwood.search.embedder import Embedder
 from budwood.util.errors import InputError
 
+QUERIES = -1
+"""The wording of every query. Neither it nor their shape is one that a program can have."""
+_SHAPE_OF_QUERIES = "sql"
 _SHORTEST_ID = 4
 
-_SELECT = """SELECT id, problem, answer, program, tests, setup, evidence, author, tokens, created,
-    superseded, name, solution FROM entries WHERE collection = ?"""
+_FIELDS = """id, problem, answer, program, tests, setup, evidence, author, tokens, created,
+    superseded, name, solution, sql"""
+_SELECT = f"SELECT {_FIELDS} FROM entries WHERE collection = ?"
 _IS_CORRECTION = "(program IS NULL AND solution IS NULL)"
 _EXAMPLES = f"shape = ? AND superseded = 0 AND {_IS_CORRECTION} = 0"
 
@@ -26,6 +30,7 @@ _EXAMPLES = f"shape = ? AND superseded = 0 AND {_IS_CORRECTION} = 0"
 def id_of(entry: Entry) -> str:
     key = problem_key(entry.problem)
     written = [entry.solution] if entry.solution else []
+    written += ["sql", entry.sql] if entry.sql else []
     return digest([key, entry.answer, entry.program, entry.tests, entry.setup, *written])[:16]
 
 
@@ -86,16 +91,19 @@ class Catalog:
 
     def add(self, entry: Entry) -> Entry:
         """Gives it its id and date. Adding the same again changes nothing, but makes it stand."""
-        key, shape = problem_key(entry.problem), shape_of(entry.problem).key
+        key, shape = problem_key(entry.problem), _shape(entry)
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         entry = replace(entry, id=id_of(entry), created=entry.created or now)
         row = [json.dumps(v) if isinstance(v, tuple) else v for v in astuple(entry)]
         with self.changing() as data:
             data.execute(
-                f"""INSERT INTO entries VALUES (NULL, ?, ?, ?{", ?" * len(row)}, NULL, NULL)
+                f"""INSERT INTO entries (collection, problem_key, shape, wording, {_FIELDS})
+                VALUES (?, ?, ?, ?{", ?" * len(row)})
                 ON CONFLICT (collection, id) DO UPDATE SET superseded = 0""",
-                (self.collection, key, shape, *row),
+                (self.collection, key, shape, _first_wording(entry), *row),
             )
+            if entry.sql:
+                return entry
             query = "INSERT OR IGNORE INTO shapes VALUES (NULL, ?, ?) RETURNING number"
             for (number,) in data.execute(query, (self.collection, shape)).fetchall():
                 shortlist.add(data, self.collection, number, entry.problem)
@@ -108,11 +116,11 @@ class Catalog:
 
     def rename(self, entry: Entry, name: str) -> None:
         with self.changing() as data:
-            query = "UPDATE entries SET name = ?, wording = NULL WHERE collection = ? AND id = ?"
-            data.execute(query, (name, self.collection, entry.id))
+            query = "UPDATE entries SET name = ?, wording = ? WHERE collection = ? AND id = ?"
+            data.execute(query, (name, _first_wording(entry), self.collection, entry.id))
 
     def remove(self, entry: Entry) -> None:
-        shape = shape_of(entry.problem).key
+        shape = _shape(entry)
         with self.changing() as data:
             # A wording's name and vector come from its first entry, so they are made again.
             query = """UPDATE entries SET wording = NULL WHERE collection = :name AND wording =
@@ -179,6 +187,14 @@ class Catalog:
         with self.data.reading() as data:
             rows = data.execute(f"{_SELECT} AND {condition}", (self.collection, *values)).fetchall()
         return [_entry(*row) for row in rows]
+
+
+def _shape(entry: Entry) -> str:
+    return _SHAPE_OF_QUERIES if entry.sql else shape_of(entry.problem).key
+
+
+def _first_wording(entry: Entry) -> int | None:
+    return QUERIES if entry.sql else None
 
 
 def _entry(*row: Any) -> Entry:

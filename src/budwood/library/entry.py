@@ -7,6 +7,7 @@ from budwood.generation.request import Answer
 
 Route = Literal["recalled", "method", "called", "grafted", "solved", "declined"]
 Status = Literal["verified", "derived", "unverified"]
+Cell = bool | int | float | str | None
 
 APPROVED = "approved by the user"
 
@@ -18,7 +19,7 @@ class Entry:
     answer: str | None
     """`None` for code, which is its own answer."""
     program: str | None
-    """`None` for a correction, and for a written solution."""
+    """`None` for a correction, a written solution and a query."""
     tests: tuple[str, ...]
     setup: str
     evidence: str
@@ -31,10 +32,12 @@ class Entry:
     """The name that its task gave to its method."""
     solution: str | None = None
     """A solution in prose. Only its final answer was checked."""
+    sql: str | None = None
+    """A query on the collection's database. It has no `answer`, since rows are never recalled."""
 
     @property
     def is_correction(self) -> bool:
-        return self.program is None and self.solution is None
+        return self.program is None and self.solution is None and self.sql is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,13 @@ class Solution(Answer):
     """For each argument, the question's own words that it was read from."""
     missing: tuple[str, ...] = ()
     """The parameters that a declined question gives no usable value for."""
+    sql: str | None = None
+    """The query that ran, with a mark such as `:city` for each argument."""
+    columns: tuple[str, ...] | None = None
+    rows: tuple[tuple[Cell, ...], ...] | None = None
+    """A query's result. A single value is also the `answer`."""
+    more_rows: bool = False
+    """Whether the limit on rows left some out."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ KNOWN_FIELDS = frozenset(
         *PROBLEM_FIELDS,
         *ANSWER_FIELDS,
         *_ID_FIELDS,
-        *("tests", "test", "program", "setup", "group", "solution", "name", "formula"),
+        *("tests", "test", "program", "setup", "group", "solution", "name", "formula", "sql"),
         *("body", "equation"),
         *("entry_point", "canonical_solution"),
         *("text", "code", "test_list", "test_imports", "test_setup_code"),
@@ -105,6 +105,7 @@ def _arguments(fields: Fields) -> Fields:
         "name": fields.get("name"),
         "solution": fields.get("solution"),
         "formula": fields.get("formula"),
+        "sql": fields.get("sql"),
     }
     if "entry_point" in fields and "test" in fields:
         published = _humaneval(fields)

@@ -18,7 +18,8 @@ class Task:
     `setup` runs before the program. Each of `tests` is a self-contained piece of Python that runs
     after it. `group` is a label that results are reported by. `solution` is a solution in prose,
     and `name` names the method that the task is an instance of. A spreadsheet `formula` is
-    translated into the `program`, unless there is one.
+    translated into the `program`, unless there is one. `sql` is a query on the collection's
+    database, in place of a program.
     """
 
     problem: str
@@ -31,6 +32,7 @@ class Task:
     name: str | None = None
     solution: str | None = None
     formula: str | None = None
+    sql: str | None = None
 
     def __post_init__(self) -> None:
         tidy = {
@@ -44,6 +46,7 @@ class Task:
             "name": _value(self.name, "name", limits.MAX_NAME_CHARS),
             "solution": _text(self.solution, "solution", limits.MAX_CODE_CHARS) or None,
             "formula": _text(self.formula, "formula", limits.MAX_CODE_CHARS) or None,
+            "sql": _text(self.sql, "sql", limits.MAX_CODE_CHARS).strip() or None,
         }
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
