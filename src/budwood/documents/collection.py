@@ -71,6 +71,18 @@ class Documents:
     def list(self) -> Sequence[Document]:
         return self._archive.documents()
 
+    def pages(self, path: str) -> Sequence[Source]:
+        """A document's pages in order, or none. `path` is as `list` gives it, and is not opened."""
+        return [Source(path, page.location, page.text) for page in self._archive.pages(path)]
+
+    def collections(self) -> dict[str, int]:
+        """All collections of this home that have documents, with their numbers of them."""
+        counts = {
+            name: len(Archive(self._session.tenant, name).documents())
+            for name in self._archive.collections()
+        }
+        return {name: count for name, count in counts.items() if count}
+
     def remove(self, *paths: str | os.PathLike[str]) -> Sequence[Document]:
         """Remove documents, or all under a folder: text, index and blocks. No file is touched."""
         documents, matched, found = self._archive.documents(), set(), []

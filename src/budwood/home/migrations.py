@@ -176,11 +176,36 @@ _DOCUMENTS_2 = (
     ),
 )
 
+# `settings`, `record` and `value` are JSON.
+_CONVERSATIONS_1 = (
+    """CREATE TABLE conversations (
+        id TEXT PRIMARY KEY, title TEXT NOT NULL, settings TEXT NOT NULL, updated REAL NOT NULL
+    )""",
+    """CREATE TABLE turns (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL, record TEXT NOT NULL
+    )""",
+    "CREATE INDEX turns_by_conversation ON turns (conversation, number)",
+    "CREATE TABLE preferences (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+)
+
+# `model` is a fingerprint, or '' for the answers that needed no model.
+_SAVINGS_1 = (
+    """CREATE TABLE totals (
+        model TEXT NOT NULL, name TEXT NOT NULL, amount NOT NULL, PRIMARY KEY (model, name)
+    )""",
+    """CREATE TABLE recent (
+        number INTEGER PRIMARY KEY, time REAL NOT NULL, model TEXT NOT NULL,
+        grafted INTEGER NOT NULL, computed INTEGER NOT NULL, first_token_s REAL NOT NULL
+    )""",
+)
+
 MIGRATIONS: dict[str, Sequence[Migration]] = {
     "settings": [_SETTINGS_1],
     "library": [_LIBRARY_1, _LIBRARY_2, _LIBRARY_3, _LIBRARY_4],
     "connections": [_CONNECTIONS_1],
     "documents": [_DOCUMENTS_1, _DOCUMENTS_2],
+    "conversations": [_CONVERSATIONS_1],
+    "savings": [_SAVINGS_1],
 }
 """A database's `user_version` is how many of its list it has had."""
 
@@ -189,5 +214,7 @@ TEXT_TABLES = {
     "library": ["entries"],
     "connections": ["connections"],
     "documents": ["pages", "skills"],
+    "conversations": ["conversations", "turns"],
+    "savings": [],
 }
 """Deleting a row of one of these also deletes the database's backups, which hold its text."""
