@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from budwood import Answer, Progress
 from budwood.util.sizes import format_size
+from budwood.util.terminal import guard_terminals, unguarded
 
 if TYPE_CHECKING:
     import rich.progress
@@ -39,7 +40,7 @@ def note(message: str) -> None:
 
 
 def one_line(text: str) -> str:
-    """Names and paths may hold line breaks or terminal codes."""
+    """For a name in a list or a message, where a line break or a tab would pass for layout."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -123,6 +124,8 @@ class Bars:
         if self._display is None:
             self._display = _new_display()
             self._display.start()
+            # Until it stops, the display has streams of its own in place, which obey codes.
+            guard_terminals()
         step = task.progress
         if task.row is None:
             task.row = self._display.add_task(
@@ -140,7 +143,8 @@ def _new_display() -> "rich.progress.Progress":
         progress.BarColumn(),
         progress.TextColumn("{task.fields[amount]}"),
         progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        # What is printed meanwhile passes through it, and is no markup.
+        console=Console(file=unguarded(sys.stderr), markup=False, emoji=False, highlight=False),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
         refresh_per_second=2,
