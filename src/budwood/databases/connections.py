@@ -1,0 +1,126 @@
+"""Which database each of a tenant's collections is connected to."""
+
+import json
+import os
+import shutil
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from budwood.databases.database import Database
+from budwood.databases.source import Source, SourceKind, source_of
+from budwood.home import Tenant
+from budwood.home.home import check_name
+from budwood.util.errors import InputError
+
+_MOST_OPEN = 64
+
+# By their folders, which no two tenants or connections share. The one used last comes last.
+_open: dict[Path, Database] = {}
+_open_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A collection's database. It holds no password."""
+
+    kind: SourceKind
+    location: str
+    tables: tuple[str, ...]
+    """As they were when it was connected."""
+
+
+@dataclass(frozen=True)
+class _Kept:
+    source: Source
+    tables: tuple[str, ...]
+    folder: str
+    """A random name, so that nothing derived from one database is ever taken for another's."""
+
+    @property
+    def connection(self) -> Connection:
+        return Connection(self.source.kind, self.source.location, self.tables)
+
+
+class Connections:
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+        self._data = tenant.database("connections")
+
+    def connect(self, collection: str, targets: Sequence[str]) -> Connection:
+        """If the database cannot be read, the collection keeps the connection that it had."""
+        source, old = source_of(targets), self._kept(collection)
+        same = old if old and old.source == source else None
+        kept = _Kept(source, (), same.folder if same else f"database-{os.urandom(8).hex()}")
+        try:
+            kept = _Kept(source, tuple(self._database(kept).schema().tables), kept.folder)
+            self._keep(collection, kept)
+        except BaseException:
+            if not same:
+                self._forget(kept)
+            raise
+        return kept.connection
+
+    def disconnect(self, collection: str) -> Connection | None:
+        """Returns the connection that there was. The database itself is not touched."""
+        if old := self._kept(collection):
+            self._keep(collection, None)
+        return old.connection if old else None
+
+    def get(self, collection: str) -> Connection | None:
+        """It does not reach the database, so it also works while that is down."""
+        kept = self._kept(collection)
+        return kept.connection if kept else None
+
+    def open(self, collection: str) -> Database:
+        if kept := self._kept(collection):
+            return self._database(kept)
+        flags = "" if collection == "default" else f" --collection {collection}"
+        flags += f" --tenant {self._tenant.name}" if self._tenant.name else ""
+        raise InputError(f"No database is connected. Run `budwood connect PATH_OR_URL{flags}`.")
+
+    def _kept(self, collection: str) -> _Kept | None:
+        check_name("collection", collection)
+        if not self._data.exists():
+            return None
+        with self._data.reading() as data:
+            query = "SELECT source FROM connections WHERE collection = ?"
+            row = data.execute(query, (collection,)).fetchone()
+        if row is None:
+            return None
+        fields = json.loads(row[0])
+        source = Source(fields["kind"], tuple(fields["targets"]), fields["secrets"])
+        return _Kept(source, tuple(fields["tables"]), fields["folder"])
+
+    def _keep(self, collection: str, new: _Kept | None) -> None:
+        with self._data.changing() as data:
+            old = self._kept(collection)
+            data.execute("DELETE FROM connections WHERE collection = ?", (collection,))
+            if new:
+                text = json.dumps(asdict(new.source) | {"tables": new.tables, "folder": new.folder})
+                data.execute("INSERT INTO connections VALUES (?, ?)", (collection, text))
+        if old and not (new and new.folder == old.folder):
+            self._forget(old)
+            # The log would still hold the old password.
+            with self._data.reading() as data:
+                data.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _database(self, kept: _Kept) -> Database:
+        folder = self._tenant.derived_folder() / kept.folder
+        with _open_lock:
+            _open[folder] = database = _open.pop(folder, None) or Database(
+                kept.source.driver(folder, owner=not self._tenant.name), folder
+            )
+            oldest = _open.pop(next(iter(_open))) if len(_open) > _MOST_OPEN else None
+        if oldest:
+            oldest.close()
+        return database
+
+    def _forget(self, kept: _Kept) -> None:
+        folder = self._tenant.derived_folder() / kept.folder
+        with _open_lock:
+            database = _open.pop(folder, None)
+        if database:
+            database.close()
+        shutil.rmtree(folder, ignore_errors=True)
