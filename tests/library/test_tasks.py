@@ -1,6 +1,9 @@
+import ast
 import contextlib
+import csv
 import dataclasses
 import datetime
+import io
 import json
 import time
 
@@ -8,7 +11,7 @@ import openpyxl
 import pytest
 from hypothesis import given, strategies as st
 
-from budwood.library.tasks import BadRow, Task, limits, read_tasks
+from budwood.library.tasks import BadRow, Task, json_rows, limits, read_tasks, table, workbook
 from budwood.util.errors import InputError
 
 FIRST, SECOND = 'Zoë has 9 "pears", and buys 9.\nHow many?', "Halve 5; what is left?"
@@ -313,6 +316,112 @@ def test_a_workbook_that_unpacks_to_too_much(read_sheets, monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks"):
         read_sheets([["problem"], ["p"]])
+
+
+def as_table(rows, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
+    return text.getvalue()
+
+
+@pytest.fixture(params=["lines", "array", "wrapped", "pretty", "csv", "padded", "tsv", "xlsx"])
+def read_rows(request, read, read_sheets):
+    """Reads a header and rows, from each form of file in turn."""
+
+    def read_rows(header, *rows):
+        objects = [dict(zip(header, row, strict=True)) for row in rows]
+        if request.param == "xlsx":
+            return read_sheets([header, [], *rows])
+        forms = {
+            "lines": "\n\n".join(map(json.dumps, objects)),
+            "array": json.dumps(objects),
+            "wrapped": json.dumps({"tasks": objects}),
+            "pretty": json.dumps(objects, indent=2, ensure_ascii=False),
+            "csv": as_table([header, *rows]).rstrip(),
+            "padded": as_table([["A title"], header, *rows], lineterminator="\n,\n\n"),
+            "tsv": as_table([header, *rows], delimiter="\t", quoting=csv.QUOTE_ALL),
+        }
+        return read(forms[request.param])
+
+    return read_rows
+
+
+def test_one_row_too_many_is_refused_before_any_is_built(read_rows, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 4)
+    monkeypatch.setattr(workbook, "_AT_ONCE", 7)
+    rows = [["problem", "answer"], *[[FIRST, 1], ['{a}, "b"\n\n}, {', 2]] * 2]
+    assert [task.answer for task in read_rows(*rows)] == ["1", "2", "1", "2"]
+    for module in (json_rows, table):
+        monkeypatch.delattr(module, "row_of")
+    with pytest.raises(InputError, match="over 4 rows"):
+        read_rows(*rows, ["p", 3])
+
+
+def test_too_many_broken_rows_are_refused_before_any_is_built(read, monkeypatch):
+    monkeypatch.delattr(json_rows, "row_of")
+    with pytest.raises(InputError, match=r"broken rows. Line 1003: .*: line 1003\)"):
+        read(LINES + "\n{oops}" * 1001)
+
+
+def test_too_many_columns_and_too_long_a_line(read, read_sheets, monkeypatch):
+    others = ["x"] * (limits.MAX_COLUMNS - 2)
+    widest = [["problem", *others, "answer"], ["p", *others, 1]]
+    assert read(as_table([[*row, "", ""] for row in widest])) == read_sheets(widest)
+    assert read_sheets(widest) == [Task("p", "1", "1")]
+    wider = [["x", *row] for row in widest]
+    with pytest.raises(InputError, match="over 256 columns"):
+        read(as_table(wider))
+    with pytest.raises(InputError, match="over 256 columns"):
+        read_sheets(wider)
+    monkeypatch.setattr(limits, "MAX_LINE_CHARS", 20)
+    assert len(read("problem\n" + ("p" * 20 + "\n") * 3)) == 3
+    with pytest.raises(InputError, match="line 3: over 20 characters"):
+        read("problem\np\n" + "p" * 21)
+
+
+@pytest.mark.parametrize("value", ["true", "-Infinity", "12.5e3", '"\\ud83d\\ude00"', '[{"a": 1}]'])
+def test_a_long_object_is_read_wherever_it_is_cut(read, value):
+    rows = [f'{{"problem": "{"p" * size}", "x": {value}, "id": 7}}' for size in range(975, 1015)]
+    assert [task.id for task in read("\n".join(rows))] == ["7"] * len(rows)
+
+
+QUERY = """-- Zoë's, by town
+SELECT "Town" , count(*) || ';'
+
+FROM orders WHERE who = 'Zoë';"""
+
+
+def test_a_question_and_its_query_are_a_task(read_rows):
+    found = read_rows(["Question", "SQL"], ["Where?", QUERY], ["One?", " SELECT 1 "])
+    assert found == [Task("Where?", "1", sql=QUERY), Task("One?", "2", sql="SELECT 1")]
+
+
+def test_a_query_may_give_a_date(read_sheets):
+    rows = [["question", "sql", "answer"], ["When?", "SELECT 1", datetime.date(2026, 1, 2)]]
+    assert read_sheets(rows)[0].answer == "2026-01-02"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [],
+        [["Zoë", 1.5], ["東京 😀", None]],
+        [[True, False]],
+        [{"it's": '"\n\0'}],
+        [10**20, 1e-9],
+        True,
+    ],
+)
+def test_an_answer_of_rows_can_be_read_back(read, rows):
+    row = {"question": "q", "sql": "SELECT 1", "answer": rows}
+    for text in (json.dumps(row), json.dumps(row, ensure_ascii=False)):
+        assert ast.literal_eval(read(text)[0].answer) == rows
+    for delimiter in ",;":
+        cells = [row, ["q", "SELECT 1", json.dumps(rows)]]
+        assert json.loads(read(as_table(cells, delimiter=delimiter))[0].answer) == rows
+
+
+def test_nan_in_a_row_is_null(read):
+    assert read('{"question": "q", "answer": [[NaN, 2]]}')[0].answer == "[[None, 2]]"
 
 
 def test_gsm8k(read):

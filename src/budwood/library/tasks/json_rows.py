@@ -3,8 +3,10 @@
 import contextlib
 import json
 import re
+from array import array
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from budwood.library.tasks import limits
 from budwood.library.tasks.layouts import Row, field_name, has_problem, row_of
@@ -15,6 +17,12 @@ _START = re.compile(r'(?:\s*+(?:#|//).*+)*+\s*+(?:\{\s*+["\'}]|\[\s*+(?:[\[\]{"]
 # What lies between rows: commas, comments, and the brackets of an array of them.
 _GAP = re.compile(r"(?:[\s,\]\ufeff]|(?:#|//).*+|\[(?=\s*+(?:[\]{#/]|$)))*+")
 _RUNS_ON = re.compile(r'.*+\n\s*+"')
+_KEY = re.compile(r'[\s,]*+("(?:[^"\\]++|\\.)*+")\s*+:\s*+')
+_LAST_BRACE = re.compile(r"\s*+\}\s*+\Z")
+_LONGEST_TOKEN = 16
+_NEARBY = 10_000
+# It only checks the form, and leaves the class `list` in place of each object.
+_SKIMMER = json.JSONDecoder(strict=False, object_pairs_hook=type)
 _TOO_DEEP = f"The row is nested over {limits.MAX_NESTING} levels deep. Flatten it."
 
 
@@ -28,6 +36,11 @@ class _Written(float):
         return self._text
 
 
+def _constant(name: str) -> float | None:
+    """NaN is how pandas writes a missing value."""
+    return None if name == "NaN" else float(name)
+
+
 def starts_as_json(text: str) -> bool:
     return bool(_START.match(text))
 
@@ -37,19 +50,43 @@ def has_json_lines(text: str) -> bool:
 
 
 def json_rows(text: str, name: str) -> Iterator[Row]:
+    """All rows are found before one is built, so that a file past a limit is soon refused."""
     end, stop = _span_of_rows(text)
-    line, counted, broken = 1, 0, 0
+    starts, broken = array("q"), 0
     while (start := _after_gap(text, end)) < stop:
-        line, counted = line + text.count("\n", counted, start), start
-        row, parsed_to = _row(text, start, line)
-        end = parsed_to or _after_broken_row(text, start)
-        # Each of the parser's errors counts the lines from the top of the file.
-        if (broken := broken + (not parsed_to)) > limits.MAX_BROKEN_JSON_ROWS:
+        starts.append(start)
+        if len(starts) > limits.MAX_ROWS:
+            raise limits.too_many_rows(name)
+        try:
+            end = _object_at(text, start, _SKIMMER)[1]
+        except (TypeError, ValueError, RecursionError):
+            end, broken = _after_broken_row(text, start), broken + 1
+        if broken > limits.MAX_BROKEN_JSON_ROWS:
+            row = _row(text, start, text.count("\n", 0, start) + 1)
             raise InputError(
                 f"{name} has over {limits.MAX_BROKEN_JSON_ROWS:,} broken rows. "
-                f"Line {line}: {row.fault}"
+                f"Line {row.line}: {row.fault}"
             )
-        yield row
+    line, counted = 1, 0
+    for start in starts:
+        line, counted = line + text.count("\n", counted, start), start
+        yield _row(text, start, line)
+
+
+def _object_at(text: str, start: int, decoder: json.JSONDecoder) -> tuple[Any, int]:
+    """With its end. The parser gets only a part, since its errors count the lines from the top."""
+    if text[start] != "{":
+        raise TypeError
+    size = 1024
+    while True:
+        try:
+            value, end = decoder.raw_decode(text[start : start + size])
+            return value, start + end
+        except json.JSONDecodeError as error:
+            is_cut = error.pos > size - _LONGEST_TOKEN or error.msg.startswith("Unterminated")
+            if not is_cut or start + size >= len(text):
+                raise
+        size *= 8
 
 
 def _after_gap(text: str, start: int) -> int:
@@ -59,21 +96,23 @@ def _after_gap(text: str, start: int) -> int:
 
 def _span_of_rows(text: str) -> tuple[int, int]:
     """The whole text, or only the list in a file such as `{"tasks": [...]}`."""
-    decoder = json.JSONDecoder(strict=False)
+    start, names, lists = _after_gap(text, 0), set(), []
+    end = start + 1
     with contextlib.suppress(ValueError, RecursionError):
-        outer = decoder.decode(text[_after_gap(text, 0) :])
-        if isinstance(outer, dict) and not has_problem(map(field_name, outer)):
-            [key] = (k for k, v in outer.items() if isinstance(v, list) and dict in map(type, v))
-            for found in re.finditer(rf'"{re.escape(key)}"\s*+:\s*+', text):
-                rows, end = decoder.raw_decode(text, found.end())
-                if rows == outer[key]:
-                    return found.end(), end
+        while text.startswith("{", start) and (key := _KEY.match(text, end)):
+            names.add(field_name(_SKIMMER.decode(key[1])))
+            value, end = _SKIMMER.raw_decode(text, key.end())
+            if isinstance(value, list) and list in value:
+                lists.append((key.end(), end))
+    if len(lists) == 1 and _LAST_BRACE.match(text, end) and not has_problem(names):
+        return lists[0]
     return 0, len(text)
 
 
 def _after_broken_row(text: str, start: int) -> int:
-    lead = text[text.rfind("\n", 0, start) + 1 : start]
-    if text[start] == "{" and _RUNS_ON.match(text, start):
+    # The whole file may be one line.
+    lead = text[max(start - _NEARBY, 0) : start].rpartition("\n")[2]
+    if text[start] == "{" and _RUNS_ON.match(text, start, start + _NEARBY):
         # An object of several lines ends at a brace that is indented no further than its own.
         end = rf"\n[ \t]{{0,{len(lead)}}}(?:\}}|(?=\{{))"
     else:
@@ -82,33 +121,34 @@ def _after_broken_row(text: str, start: int) -> int:
     return found.end() if found else len(text)
 
 
-def _row(text: str, start: int, line: int) -> tuple[Row, int | None]:
-    """With the place where it ends, if it could be parsed."""
+def _row(text: str, start: int, line: int) -> Row:
     pairs: list[tuple[str, object]] = []
 
     def keep(found: list[tuple[str, object]]) -> dict[str, object]:
         pairs[:] = found  # The outermost object comes last. A dict would hide a repeated key.
         return dict(found)
 
-    if text[start] != "{":
-        return Row(line, {}, 'The row is not an object. Write it like {"problem": "..."}.'), None
-    decoder = json.JSONDecoder(strict=False, parse_float=_Written, object_pairs_hook=keep)
+    decoder = json.JSONDecoder(
+        strict=False, parse_float=_Written, parse_constant=_constant, object_pairs_hook=keep
+    )
     try:
-        value, end = decoder.raw_decode(text, start)
+        value, _ = _object_at(text, start, decoder)
+    except TypeError:
+        return Row(line, {}, 'The row is not an object. Write it like {"problem": "..."}.')
     except json.JSONDecodeError as error:
-        fault = f"The row is not valid JSON ({error.msg}: line {error.lineno}). Mend it."
-        return Row(line, {}, fault), None
+        where = f"{error.msg}: line {line + error.lineno - 1}"
+        return Row(line, {}, f"The row is not valid JSON ({where}). Mend it.")
     except ValueError:
-        return Row(line, {}, "A number has too many digits. Put it in quotes."), None
+        return Row(line, {}, "A number has too many digits. Put it in quotes.")
     except RecursionError:
-        return Row(line, {}, _TOO_DEEP), None
-    named = ((field_name(key), item) for key, item in pairs if item == item)  # NaN is "missing".
+        return Row(line, {}, _TOO_DEEP)
+    named = ((field_name(key), item) for key, item in pairs)
     row = row_of(line, named, _TOO_DEEP if _too_deep(value) else None)
     if "formula" in row.fields:
         simple = ((key, item) for key, item in pairs if not isinstance(item, list | dict))
-        others = {key: "" if item is None or item != item else str(item) for key, item in simple}
+        others = {key: "" if item is None else str(item) for key, item in simple}
         row = replace(row, others=others)
-    return row, end
+    return row
 
 
 def _too_deep(value: object) -> bool:

@@ -32,14 +32,14 @@ def tasks_in(data: bytes, path: str) -> list[Task | BadRow]:
     found = _rows(data, path)
     if found is None:
         raise InputError(
-            f"{path} has no column called problem, question or prompt. "
-            "Add a header row, or give JSON lines."
+            f"{path} has no column called problem, question or prompt in its first "
+            f"{limits.MAX_TITLE_ROWS + 1} rows. Add a header row, or give JSON lines."
         )
     rows = list(islice(found, limits.MAX_ROWS + 1))
     if not rows:
         raise InputError(f"{path} holds no tasks. Give it at least one problem.")
-    if len(rows) > limits.MAX_ROWS:
-        raise InputError(f"{path} has over {limits.MAX_ROWS:,} rows. Split it.")
+    if len(rows) > limits.MAX_ROWS:  # The quick count falls short where quotes are lost.
+        raise limits.too_many_rows(path)
     tasks = [task_of(row, position) for position, row in enumerate(rows, 1)]
     if isinstance(first := tasks[0], BadRow) and not any(has_problem(row.fields) for row in rows):
         raise InputError(f"{path} holds no tasks. Line {first.line}: {first.reason}")
@@ -53,13 +53,13 @@ def _rows(data: bytes, name: str) -> Iterable[Row] | None:
         if data.startswith(start):
             raise InputError(f"{name} {advice}")
     text = _unfenced(decode(data, name))
-    if not text.strip():
+    if not text or text.isspace():
         return []
     if not starts_as_json(text):
-        table = delimited_rows(text)
+        table = delimited_rows(text, name)
         if table is not None or not has_json_lines(text):
             return table
-    return json_programs(islice(json_rows(text, name), limits.MAX_ROWS + 1))
+    return json_programs(json_rows(text, name))
 
 
 def _unfenced(text: str) -> str:
