@@ -13,6 +13,7 @@ import typer
 import budwood
 from budwood import BudwoodError, InputError
 from budwood.cli.output import Warnings, bars, note
+from budwood.util.terminal import guard_terminals
 
 # Each verb's module, and its name there. Only the one that is typed is imported.
 _VERBS = {
@@ -71,6 +72,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    guard_terminals()
+    os.environ["PYTHON_COLORS"] = "0"  # The colours of a traceback would be spelled out too.
     logging.getLogger("budwood").addHandler(Warnings())
     status = execute(sys.argv[1:])
     gc.freeze()  # Collecting all modules on the way out would only cost time.

@@ -12,6 +12,7 @@ from typing import Any
 
 from budwood.engine.protocol import Hardware
 from budwood.util.errors import BudwoodError
+from budwood.util.terminal import neutralised
 
 try:
     import llama_cpp
@@ -49,7 +50,7 @@ def _end_in_one_line(message: bytes) -> None:
     """The engine is about to abort the process, as it does over some damaged models."""
     reason = " ".join(message.decode(errors="replace").split(": ", 1)[-1].split())
     fix = "The model's file may be damaged: fetch it again."
-    os.write(2, f"error: The engine gave up ({reason}). {fix}\n".encode())
+    os.write(2, f"error: The engine gave up ({neutralised(reason)}). {fix}\n".encode())
     os._exit(2 if loading.is_set() else 1)
 
 
