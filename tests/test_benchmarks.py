@@ -36,6 +36,7 @@ CASES = {
             "refusal": "until 429",
         },
     ),
+    "refusals": ("--files nothing", {"refusals": "nothing | peak memory"}),
     "calls": ("", {"conformance": "all | fail"}),
     "builds": ("PYTHON --prompts=1", {"turns": "equal to their build's fresh run | 4 |"}),
     "documents": (

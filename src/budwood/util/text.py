@@ -53,7 +53,7 @@ def read_bytes(path: Path) -> bytes:
 def decode(data: bytes, name: str, warn: Callable[[str], None] = _log.warning) -> str:
     """The same text whatever its encoding, byte-order mark and line ends."""
     text = _decoded(data, name, warn).lstrip("\ufeff").removesuffix("\x1a")
-    return re.sub(r"\r\r\n|\r\n?", "\n", text)
+    return text.replace("\r\r\n", "\r\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def well_formed(text: str, name: str) -> str:
