@@ -1,7 +1,8 @@
 import pytest
 
+from budwood.sharing.encryption import new_key
 from tests.library.support import BOXES, DOUBLE, learned
-from tests.sharing.support import QUESTION, SYSTEM, running_s3
+from tests.sharing.support import NOTE, PASSPHRASE, QUESTION, SYSTEM, running_s3
 from tests.support import prose
 
 
@@ -16,6 +17,27 @@ def here(budwood, tmp_path):
     (tmp_path / "pruning.md").write_text("How to prune pears.")
     budwood.skills().add(tmp_path / "pruning.md")
     return budwood
+
+
+@pytest.fixture
+def small(budwood):
+    """A home with one document and its blocks."""
+    budwood.documents().upload("a.txt", NOTE.encode())
+    budwood.documents().warm()
+    return budwood
+
+
+@pytest.fixture(scope="session")
+def session_key():
+    return new_key(PASSPHRASE)
+
+
+@pytest.fixture
+def key(session_key, monkeypatch):
+    """One key for every test, as each new one takes seconds to lock."""
+    for module in ("pack.exporting", "remote.bucket"):
+        monkeypatch.setattr(f"budwood.sharing.{module}.new_key", {PASSPHRASE: session_key}.get)
+    return session_key
 
 
 @pytest.fixture

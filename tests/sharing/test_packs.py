@@ -1,17 +1,23 @@
-import hashlib
-import io
 import json
 import tarfile
 
 import pytest
 from hypothesis import given, settings, strategies as st
-from xxhash import xxh3_128_digest
 
 from budwood import BudwoodError, InputError, Task
 from budwood.documents.asking import prompt_for
 from budwood.store.transfer import BlockTransfer
 from tests.library.support import BOXES, learned
-from tests.sharing.support import QUESTION, SYSTEM, blocks_of, knowledge_of
+from tests.sharing.support import (
+    QUESTION,
+    SYSTEM,
+    blocks_of,
+    files_in,
+    forged,
+    knowledge_of,
+    members_of,
+    repack,
+)
 from tests.support import (
     as_tenant,
     block_files,
@@ -27,36 +33,6 @@ from tests.support import (
 def pack(here, tmp_path):
     here.sharing().export(tmp_path / "all.pack")
     return tmp_path / "all.pack"
-
-
-def members_of(pack):
-    with tarfile.open(pack) as tar:
-        return [(member.name, tar.extractfile(member).read()) for member in tar]
-
-
-def repack(pack, members):
-    """As a forger would, with every digest made anew."""
-    head, *body, _ = members
-    sha = hashlib.sha256
-    body = [(f"items/{sha(d).hexdigest()}.json" if n[:6] == "items/" else n, d) for n, d in body]
-    end = sha(head[1] + "".join(f"\n{name}" for name, _ in body).encode()).hexdigest().encode()
-    with tarfile.open(pack, "w") as tar:
-        for name, data in (head, *body, ("end.sha256", end)):
-            info = tarfile.TarInfo(name)
-            info.size, info.mtime = len(data), 0.5
-            tar.addfile(info, io.BytesIO(data))
-
-
-def forged(block):
-    data, at = bytearray(block), 160 + 4 * int.from_bytes(block[12:16], "little")
-    data[-2] ^= 1
-    data[128:160] = xxh3_128_digest(data[at + 32 :]) + bytes(16)
-    data[at : at + 32] = hashlib.sha256(data[:at]).digest()
-    return bytes(data)
-
-
-def files_in(home):
-    return sorted(path for path in home.rglob("*"))
 
 
 def test_everything_arrives_and_hits(here, there, pack, tmp_path, caplog):
@@ -190,7 +166,7 @@ DAMAGE = {
     "claims": lambda p: _with_member(p, f"blocks/{'0' * 64}.kv", size=2**60),
     "is over 256": _oversized,
     "newer Budwood": lambda p: p.write_bytes(
-        p.read_bytes().replace(b'"format": 2', b'"format": 3')
+        p.read_bytes().replace(b'"format": 2', b'"format": 4')
     ),
     "does not match its digest": lambda p: p.write_bytes(p.read_bytes().replace(b"barn", b"yard")),
     "malformed": lambda p: repack(

@@ -166,7 +166,7 @@ def test_bad_places_are_refused(budwood, tmp_path):
             budwood.sharing().push(url)
     done = in_new_process("remote", "pull", tmp_path / "nothing")
     assert (done.returncode, b"holds no remote" in done.stderr) == (2, True)
-    (tmp_path / "format").write_text("3\n")
+    (tmp_path / "format").write_text("4\n")
     with pytest.raises(InputError, match="newer"):
         budwood.sharing().push(tmp_path)
 

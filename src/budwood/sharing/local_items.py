@@ -1,9 +1,10 @@
 """A home's entries, documents, skills and pins as items, for all tenants and collections."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from budwood.documents.archive import FROM_ELSEWHERE, Archive, Skill, text_digest
 from budwood.engine import EngineSettings
@@ -13,12 +14,19 @@ from budwood.library.catalog import Catalog
 from budwood.library.entry import Entry
 from budwood.library.importing import take_in
 from budwood.prompt.messages import Prompt
-from budwood.sharing.items import Address, Item
+from budwood.sharing.items import Address, Item, Kind
 from budwood.sharing.report import Moved, count_item, tell
 from budwood.store import BlockStore
 from budwood.util.errors import InputError
 
 _ANY = "default"
+ALL_KINDS: tuple[Kind, ...] = get_args(Kind)
+_IN_ARCHIVE: set[Kind] = {"document", "skill"}
+
+
+def stored_with(kinds: Collection[Kind]) -> set[Kind]:
+    """All the kinds in the databases that hold these."""
+    return {*kinds} | (_IN_ARCHIVE if _IN_ARCHIVE & {*kinds} else set())
 
 
 class LocalItems(contextlib.ExitStack):
@@ -29,7 +37,9 @@ class LocalItems(contextlib.ExitStack):
         self._tenants: dict[str, Tenant] = {}
 
     def tenants(self) -> list[str]:
-        names = (folder.name for folder in self.home.folder.glob("tenants/*/"))
+        """Not by `glob`, which passes over a folder that it cannot read."""
+        parent = self.home.folder / "tenants"
+        names = [one.name for one in parent.iterdir() if one.is_dir()] if parent.exists() else []
         return ["", *sorted(filter(TENANT.fullmatch, names))]
 
     def catalog(self, tenant: str, collection: str = _ANY) -> Catalog:
@@ -38,16 +48,22 @@ class LocalItems(contextlib.ExitStack):
     def archive(self, tenant: str, collection: str = _ANY) -> Archive:
         return Archive(self._tenant(tenant), collection)
 
-    def addresses(self) -> Iterator[Address]:
-        for tenant in self.tenants():
-            for name in self.catalog(tenant).collections():
+    def addresses(
+        self, kinds: Collection[Kind] = ALL_KINDS, *, of_tenants: bool = True
+    ) -> Iterator[Address]:
+        """It opens only the databases that hold these kinds."""
+        for tenant in self.tenants() if of_tenants else [""]:
+            for name in self.catalog(tenant).collections() if "entry" in kinds else ():
                 entries = self.catalog(tenant, name).all()
                 yield from (Address("entry", tenant, name, entry.id) for entry in entries)
-            for name in self.archive(tenant).collections():
+            for name in self.archive(tenant).collections() if _IN_ARCHIVE & {*kinds} else ():
                 archive = self.archive(tenant, name)
-                yield from (Address("document", tenant, name, d.path) for d in archive.documents())
-                yield from (Address("skill", tenant, name, one.name) for one in archive.skills())
-        yield from (Address("pin", "", _ANY, name) for name in self.home.pin_names())
+                documents = archive.documents() if "document" in kinds else ()
+                yield from (Address("document", tenant, name, one.path) for one in documents)
+                skills = archive.skills() if "skill" in kinds else ()
+                yield from (Address("skill", tenant, name, one.name) for one in skills)
+        pins = self.home.pin_names() if "pin" in kinds else ()
+        yield from (Address("pin", "", _ANY, name) for name in pins)
 
     def items(self, addresses: Iterable[Address]) -> Iterator[Item]:
         found = filter(None, map(self.find, addresses))

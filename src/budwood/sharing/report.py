@@ -25,6 +25,12 @@ class Moved:
     """What was left out or kept as it was, and why."""
     faults: list[str] = field(default_factory=list)
     """What failed a check, and so did not move."""
+    encrypted: bool = False
+    """Whether the pack or the remote is."""
+    signing_key: str | None = None
+    """The fingerprint of the key that signed an imported pack."""
+    signer: str | None = None
+    """That key's name in the list of signers, if a list was given."""
 
     @property
     def ok(self) -> bool:

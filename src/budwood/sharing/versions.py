@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from budwood.home.user_data import UserData
 from budwood.sharing.items import Address
 from budwood.sharing.local_items import LocalItems
 
@@ -75,14 +74,15 @@ class Agreed:
                         self.versions[version.id] = version
 
     def record(self, address: Address, version: Version) -> None:
-        """Nothing is kept of what was removed."""
-        key = self._url, json.dumps(astuple(address))
-        with self._file(address).changing() as data:
-            data.execute(_TABLE)
-            data.execute("DELETE FROM agreed WHERE remote IN (?, ?) AND address = ?", (PACKS, *key))
-            if version.text != REMOVED:
-                data.execute("INSERT INTO agreed VALUES (?, ?, ?)", (*key, version.name))
+        record(self._local, self._url, address, version)
 
-    def _file(self, address: Address) -> UserData:
-        owner = self._local.catalog if address.kind == "entry" else self._local.archive
-        return owner(address.tenant).data
+
+def record(local: LocalItems, url: str, address: Address, version: Version) -> None:
+    """Nothing is kept of what was removed."""
+    key = url, json.dumps(astuple(address))
+    owner = local.catalog if address.kind == "entry" else local.archive
+    with owner(address.tenant).data.changing() as data:
+        data.execute(_TABLE)
+        data.execute("DELETE FROM agreed WHERE remote IN (?, ?) AND address = ?", (PACKS, *key))
+        if version.text != REMOVED:
+            data.execute("INSERT INTO agreed VALUES (?, ?, ?)", (*key, version.name))

@@ -13,10 +13,12 @@ from budwood.library.entry import Entry
 from budwood.sharing import items
 from budwood.sharing.block_filter import BlockFilter
 from budwood.sharing.local_items import LocalItems
+from budwood.sharing.pack.opening import opened
 from budwood.sharing.pack.recomputing import recompute
+from budwood.sharing.pack.signatures import Signers
 from budwood.sharing.pack.tar import DamagedPackError, Member, PackReader
 from budwood.sharing.report import Moved, count_block, tell, tell_of_no_room
-from budwood.sharing.versions import PACKS, REMOVED, Agreed, Version
+from budwood.sharing.versions import PACKS, REMOVED, Version, record
 from budwood.store.block import DamagedBlockError, copy_checked, read_header
 from budwood.store.transfer import BlockTransfer
 from budwood.util.errors import InputError
@@ -39,21 +41,34 @@ class Import:
         self._fingerprints: dict[bytes, bytes] = {}
         self._without_room = 0
 
-    def run(self, path: Path, *, verify: bool, sample: int | None, restore: bool) -> Moved:
+    def run(
+        self,
+        path: Path,
+        *,
+        verify: bool,
+        sample: int | None,
+        restore: bool,
+        passphrase: str | None,
+        signers: Signers | None,
+    ) -> Moved:
         if not path.is_file():
             raise InputError(f"{path} is not a file. Give one that `budwood export` wrote.")
         block_filter = BlockFilter(self._model, self._session, self._moved, only_ours=verify)
         try:
-            with path.open("rb") as file:
-                reader = PackReader(file)
-                for fingerprint, parts in reader.configurations.items():
+            with (
+                scratch(self._local.home.folder) as folder,
+                opened(path, folder, passphrase, signers, self._on_progress) as pack,
+            ):
+                self._moved.encrypted = pack.was_encrypted
+                if signature := pack.signature:
+                    self._moved.signing_key, self._moved.signer = signature.key, signature.signer
+                for fingerprint, parts in pack.reader.configurations.items():
                     block_filter.describe(fingerprint, parts)
-                with scratch(self._local.home.folder) as folder:
-                    self._check_and_stage(reader, file, folder, block_filter, verify)
-                    if verify and self._staged:
-                        self._recompute(sample)
-                    self._take_items(file, restore)
-                    self._take_blocks(block_filter, trusted=verify and sample is None)
+                self._check_and_stage(pack.reader, pack.file, folder, block_filter, verify)
+                if verify and self._staged:
+                    self._recompute(sample)
+                self._take_items(pack.file, restore)
+                self._take_blocks(block_filter, trusted=verify and sample is None)
         except DamagedPackError as error:
             raise InputError(f"{path} is not a whole pack: {error}. Get it again.") from None
         if verify and self._keys and not self._moved.recomputed_blocks:
@@ -115,7 +130,6 @@ class Import:
 
     def _take_items(self, file: BinaryIO, restore: bool) -> None:
         """What was superseded there goes first, or it could contradict what replaced it."""
-        agreed = Agreed(self._local, PACKS)
 
         def take(item: items.Item) -> None:
             held, address = self._local.find(item.address), item.address
@@ -124,9 +138,8 @@ class Import:
                 return
             if is_news or restore:
                 # With no version on record, it counts as made here.
-                agreed.record(
-                    address, Version(address.id, 0, REMOVED if restore else item.text_digest, "0")
-                )
+                version = Version(address.id, 0, REMOVED if restore else item.text_digest, "0")
+                record(self._local, PACKS, address, version)
 
         for item in self._read_again(file, [one for one in self._items if one[0]]):
             if self._local.find(item.address):

@@ -1,23 +1,27 @@
 """A pack's members in a tar file, as a stream that ends in a digest of all their names."""
 
 import hashlib
+import itertools
 import json
 import os
 import re
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from budwood.sharing.items import MAX_ITEM_BYTES
+from budwood.sharing.pieces import pieces_of
 from budwood.store.block import MAX_BLOCK_BYTES
 from budwood.util.errors import InputError
 from budwood.util.sizes import format_size
 
-KIND, FORMAT = "budwood pack", 2
+KIND, FORMAT, ENCRYPTED_FORMAT = "budwood pack", 2, 3
 MAX_HEAD_BYTES = 16_000_000
+HEAD = "pack.json"
+END_OF_FILE = bytes(2 * tarfile.BLOCKSIZE)
 
-_HEAD, _END = "pack.json", "end.sha256"
+_END = "end.sha256"
 _MEMBER = re.compile(r"(items)/([0-9a-f]{64})\.json|(blocks)/([0-9a-f]{64})\.kv")
 _LARGEST = {"items": MAX_ITEM_BYTES, "blocks": MAX_BLOCK_BYTES}
 # What other programs add when they pack the same files again.
@@ -36,39 +40,50 @@ class Member:
     size: int
 
 
+def head(format: int, **fields: object) -> bytes:
+    return json.dumps({"kind": KIND, "format": format, **fields}).encode()
+
+
+def header(name: str, size: int) -> bytes:
+    """One block, whatever the size. Only GNU's form holds 8 GiB or more."""
+    info = tarfile.TarInfo(name)
+    info.size, info.mode = size, 0o600
+    return info.tobuf(tarfile.USTAR_FORMAT if size < 8**11 else tarfile.GNU_FORMAT)
+
+
+def padding(size: int) -> bytes:
+    return bytes(-size % tarfile.BLOCKSIZE)
+
+
+def member(name: str, data: bytes) -> tuple[bytes, ...]:
+    return header(name, len(data)), data, padding(len(data))
+
+
 class PackWriter:
-    def __init__(self, file: BinaryIO, configurations: dict[bytes, dict[str, str]]) -> None:
-        self._file = file
+    """Each method gives the next pieces of the file, so that they can be signed and encrypted."""
+
+    def __init__(self) -> None:
+        self._digest = hashlib.sha256()
+
+    def start(
+        self, configurations: dict[bytes, dict[str, str]], *, signed: bool
+    ) -> Iterable[bytes]:
         described = {fingerprint.hex(): parts for fingerprint, parts in configurations.items()}
-        head = json.dumps({"kind": KIND, "format": FORMAT, "configurations": described}).encode()
-        self._digest = hashlib.sha256(head)
-        self._add(_HEAD, len(head), lambda file: file.write(head))
+        self._digest.update(data := head(FORMAT, configurations=described, signed=signed))
+        return member(HEAD, data)
 
-    def add_item(self, data: bytes) -> None:
+    def item(self, data: bytes) -> Iterable[bytes]:
         name = f"items/{hashlib.sha256(data).hexdigest()}.json"
-        self._add(name, len(data), lambda file: file.write(data))
         self._digest.update(f"\n{name}".encode())
+        return member(name, data)
 
-    def add_block(self, key: bytes, size: int, write: Callable[[BinaryIO], object]) -> None:
-        """If `write` raises, nothing of the block stays."""
-        self._add(name := f"blocks/{key.hex()}.kv", size, write)
+    def block(self, key: bytes, size: int, file: BinaryIO) -> Iterable[bytes]:
+        name = f"blocks/{key.hex()}.kv"
         self._digest.update(f"\n{name}".encode())
+        return itertools.chain([header(name, size)], pieces_of(file, size), [padding(size)])
 
-    def finish(self) -> None:
-        end = self._digest.hexdigest().encode()
-        self._add(_END, len(end), lambda file: file.write(end))
-        self._file.write(bytes(2 * tarfile.BLOCKSIZE))
-
-    def _add(self, name: str, size: int, write: Callable[[BinaryIO], object]) -> None:
-        info, start = tarfile.TarInfo(name), self._file.tell()
-        info.size, info.mode = size, 0o600
-        try:
-            self._file.write(info.tobuf(tarfile.USTAR_FORMAT))
-            write(self._file)
-            self._file.write(bytes(-size % tarfile.BLOCKSIZE))
-        except BaseException:
-            self._file.truncate(self._file.seek(start))
-            raise
+    def end(self) -> Iterable[bytes]:
+        return *member(_END, self._digest.hexdigest().encode()), END_OF_FILE
 
 
 class PackReader:
@@ -77,16 +92,18 @@ class PackReader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.size = file.seek(0, os.SEEK_END)
-        self._next_at = 0
-        info = self._next()
-        if info.name != _HEAD or info.size > MAX_HEAD_BYTES:
-            raise DamagedPackError(f"it does not begin with {_HEAD}")
-        self._digest = hashlib.sha256(head := file.read(info.size))
-        self.configurations = _configurations(head)
+        self._next_at = self._padding_at = 0
+        info = self.next_file()
+        if info.name != HEAD or info.size > MAX_HEAD_BYTES:
+            raise DamagedPackError(f"it does not begin with {HEAD}")
+        self._digest = hashlib.sha256(data := file.read(info.size))
+        fields, self.configurations = _read_head(data)
+        self.is_encrypted = fields["format"] == ENCRYPTED_FORMAT
+        self.was_signed = bool(fields.get("signed"))
 
     def members(self) -> Iterator[Member]:
         """The file stands at each one's content. Only the end shows that none is missing."""
-        while (info := self._next()).name != _END:
+        while (info := self.next_file()).name != _END:
             if not (found := _MEMBER.fullmatch(info.name)):
                 raise DamagedPackError(f"it holds {info.name!r}, which no pack does")
             folder, name = filter(None, found.groups())
@@ -96,13 +113,21 @@ class PackReader:
             yield Member(folder == "blocks", bytes.fromhex(name), info.size)
         if self._file.read(min(info.size, 65)) != self._digest.hexdigest().encode():
             raise DamagedPackError("its members do not match its last digest")
-        self._file.seek(self._next_at)
-        if self._file.read(2 * tarfile.BLOCKSIZE) != bytes(2 * tarfile.BLOCKSIZE):
+        self.check_end()
+
+    def check_end(self) -> None:
+        """tar itself may add more zeros."""
+        self._file.seek(self._padding_at)
+        rest = pieces_of(self._file, max(self.size - self._padding_at, 0))
+        if self.size - self._next_at < len(END_OF_FILE) or any(p.strip(b"\0") for p in rest):
             raise DamagedPackError("it is cut short, or goes on after its end")
 
-    def _next(self) -> tarfile.TarInfo:
+    def next_file(self) -> tarfile.TarInfo:
+        """The file then stands at its content."""
         while True:
-            self._file.seek(self._next_at)
+            self._file.seek(self._padding_at)
+            if self._file.read(self._next_at - self._padding_at).strip(b"\0"):
+                raise DamagedPackError("it has stray bytes between its members")
             try:
                 info = tarfile.TarInfo.frombuf(
                     self._file.read(tarfile.BLOCKSIZE), "utf-8", "replace"
@@ -113,23 +138,27 @@ class PackReader:
             if not 0 <= info.size <= self.size - self._file.tell():
                 size = format_size(min(abs(info.size), 10**15))
                 raise DamagedPackError(f"{info.name!r} claims {size}, and the file ends before")
-            self._next_at = self._file.tell() + info.size + -info.size % tarfile.BLOCKSIZE
+            self._padding_at = self._file.tell() + info.size
+            self._next_at = self._padding_at + len(padding(info.size))
             if info.type == tarfile.REGTYPE:
                 return info
             if info.type not in _PASSED_OVER:
                 raise DamagedPackError(f"{info.name!r} is not a plain file")
 
 
-def _configurations(head: bytes) -> dict[bytes, object]:
+def _read_head(data: bytes) -> tuple[dict[str, Any], dict[bytes, object]]:
     try:
-        fields = json.loads(head)
-        if fields["kind"] == KIND and fields["format"] > FORMAT:
+        fields = json.loads(data)
+        if fields["kind"] == KIND and fields["format"] > ENCRYPTED_FORMAT:
             raise InputError(
                 f"The pack is from a newer Budwood (format {fields['format']}; this one reads "
-                f"{FORMAT}). Upgrade Budwood."
+                f"{ENCRYPTED_FORMAT}). Upgrade Budwood."
             )
+        if fields == {"kind": KIND, "format": ENCRYPTED_FORMAT}:
+            return fields, {}
         if fields["kind"] == KIND and fields["format"] in (1, FORMAT):
-            return {bytes.fromhex(key): parts for key, parts in fields["configurations"].items()}
+            described = fields["configurations"]
+            return fields, {bytes.fromhex(key): parts for key, parts in described.items()}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
-    raise DamagedPackError(f"its {_HEAD} is not a pack's")
+    raise DamagedPackError(f"its {HEAD} is not a pack's")

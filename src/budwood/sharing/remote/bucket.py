@@ -1,36 +1,33 @@
-"""A remote's objects, in S3, GCS, Azure or a folder."""
+"""A remote: its format, whether it is encrypted, and what its objects are named."""
 
 import contextlib
+import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import unquote, urlsplit
+from typing import TYPE_CHECKING, BinaryIO
 
+from budwood.sharing.encryption import MAX_LOCKED_BYTES, new_key, unlock
+from budwood.sharing.passphrases import HOW_TO_GIVE, PassphraseNeededError, find_passphrase
+from budwood.sharing.remote.objects import Objects, RemoteError as RemoteError
 from budwood.store.transfer import Listed, parents_first
-from budwood.util.errors import BudwoodError, InputError
-from budwood.util.extras import needing_extra
-from budwood.util.paths import as_path
+from budwood.util.errors import InputError
+from budwood.util.files import make_private_folder
 
-with needing_extra("remote", "A remote"):
-    import obstore
-    from obstore.exceptions import BaseError
-    from obstore.store import LocalStore, from_url
+if TYPE_CHECKING:
+    from budwood.sharing.remote.encrypted import EncryptedObjects
 
 # A reader of format 1 would take blocks of version 2 for damaged, and delete them for everyone.
-FORMAT = 2
-_SCHEMES = ("s3", "gs", "az")
+# One of format 2 would push plain text into an encrypted remote.
+FORMAT, ENCRYPTED_FORMAT = 2, 3
+_KEY = "key.age"
 _BLOCK = re.compile(r"blocks/([0-9a-f]{64})/([0-9a-f]{64})-([0-9a-f]{64})\.kv")
 _SMALL = 64_000
 
 
-class RemoteError(BudwoodError):
-    def __init__(self, url: str, reason: str) -> None:
-        fix = "Check the URL, the credentials and the network, and try again"
-        super().__init__(f"The remote {url} cannot be used ({reason}). {fix}.")
-        self.reason = reason
+class NoRemoteError(InputError):
+    """Nothing has been pushed there."""
 
 
 def block_name(fingerprint: bytes, parent: bytes, key: bytes) -> str:
@@ -39,47 +36,70 @@ def block_name(fingerprint: bytes, parent: bytes, key: bytes) -> str:
 
 
 class Bucket:
-    def __init__(self, url: str, *, silence_s: float = 20, retries: int = 5) -> None:
-        """`silence_s` is how long one try waits for the next bytes."""
-        self.url, self._folder = _parse(url)
-        waits = {"connect_timeout": min(silence_s, 5), "read_timeout": silence_s, "timeout": 3600}
-        client: Any = {name: timedelta(seconds=wait) for name, wait in waits.items()}
-        retry: Any = {"max_retries": retries, "retry_timeout": timedelta(seconds=2 * silence_s)}
-        with self._reporting():
-            # Plain HTTP is used only where the user's endpoint asks for it.
-            self._cloud = (
-                None
-                if self._folder
-                else from_url(
-                    self.url, client_options=client | {"allow_http": True}, retry_config=retry
-                )
-            )
+    """With a passphrase it is used only if it is encrypted, and without one only if it is plain."""
+
+    def __init__(
+        self,
+        url: str,
+        passphrase: str | None = None,
+        home: Path | None = None,
+        *,
+        silence_s: float = 20,
+        retries: int = 5,
+    ) -> None:
+        """`home` remembers that it was encrypted, so that no swap makes a plain remote of it."""
+        self._stored = Objects(url, silence_s, retries)
+        self.url = self._stored.url
+        self._passphrase = find_passphrase(passphrase)
+        self._encrypted: EncryptedObjects | None = None
+        name = hashlib.sha256(self.url.encode()).hexdigest()[:16]
+        self._reminder = home / "encrypted-remotes" / name if home else None
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self._passphrase is not None
+
+    @property
+    def is_locked(self) -> bool:
+        """Whether its key must be read before any object is."""
+        return not self._encrypted and (self.is_encrypted or self._was_encrypted())
 
     def check_format(self, *, create: bool) -> None:
         """With `create`, as before any write, the remote is made or marked as of this format."""
-        if create and self._folder:
-            with self._reporting():
-                self._folder.mkdir(parents=True, exist_ok=True)
-        found = self.read("format", _SMALL)
-        if not ((found is None and create) or re.fullmatch(rb"[0-9]{1,9}\n", found or b"")):
-            raise InputError(f"{self.url} holds no remote. Check the URL, or push to it first.")
-        if int(found or 0) > FORMAT:
+        if create:
+            self._stored.make_folder()
+        found = self._stored.read("format", _SMALL)
+        locked = self._stored.read(_KEY, MAX_LOCKED_BYTES)
+        is_new = found is None and locked is None
+        if (is_new and not create) or not (found is None or re.fullmatch(rb"[0-9]{1,9}\n", found)):
+            raise NoRemoteError(f"{self.url} holds no remote. Check the URL, or push to it first.")
+        if (version := int(found or 0)) > ENCRYPTED_FORMAT:
             raise InputError(f"{self.url} is from a newer Budwood. Upgrade Budwood.")
-        if create and int(found or 0) < FORMAT:
-            self.write("format", b"%d\n" % FORMAT)
+        if is_new and self._passphrase and not (self._holds("items") or self._holds("blocks")):
+            self._stored.create(_KEY, new_key(self._passphrase).locked)
+            locked = self._stored.read(_KEY, MAX_LOCKED_BYTES)
+        if locked is not None or version == ENCRYPTED_FORMAT:
+            self._unlock(locked)
+        else:
+            self._allow_plain()
+        if create and version < (ours := ENCRYPTED_FORMAT if self.is_encrypted else FORMAT):
+            self._stored.write("format", b"%d\n" % ours)
 
     def sizes(self, folder: str) -> dict[str, int]:
-        with self._reporting():
-            pages = obstore.list(self._store(), folder, chunk_size=1000)
-            return {one["path"]: one["size"] for page in pages for one in page}
+        return self._objects().sizes(folder)
 
     def blocks(self) -> list[Listed]:
+        """With their sizes as stored."""
         named = ((_BLOCK.fullmatch(name), size) for name, size in self.sizes("blocks").items())
         return parents_first(
             Listed(bytes.fromhex(found[3]), bytes.fromhex(found[2]), bytes.fromhex(found[1]), size)
             for found, size in named
             if found
         )
+
+    def may_hold(self, stored_size: int, size: int) -> bool:
+        """age adds to a file, by an amount that varies a little."""
+        return stored_size > size if self.is_encrypted else stored_size == size
 
     def configuration(self, fingerprint: bytes) -> object:
         with contextlib.suppress(ValueError, RecursionError):
@@ -90,53 +110,56 @@ class Bucket:
         self.write(f"configurations/{fingerprint.hex()}.json", json.dumps(dict(parts)).encode())
 
     def read(self, name: str, most: int) -> bytes | None:
-        """`None` if it is not there, and empty if it is over `most`."""
-        with self._reporting(), contextlib.suppress(FileNotFoundError):
-            found = obstore.get(self._store(), name)
-            return bytes(found.bytes()) if found.meta["size"] <= most else b""
-        return None
+        """`None` if it is not there, and empty if it is over `most` or does not decrypt."""
+        return self._objects().read(name, most)
 
     def download(self, name: str, target: BinaryIO) -> bool:
-        with self._reporting(), contextlib.suppress(FileNotFoundError):
-            target.writelines(obstore.get(self._store(), name).stream(1 << 20))
-            return True
-        return False
+        return self._objects().download(name, target)
 
     def write(self, name: str, content: bytes | BinaryIO) -> None:
-        with self._reporting():
-            obstore.put(self._store(), name, content, max_concurrency=2)
+        self._objects().write(name, content)
 
     def delete(self, names: Sequence[str]) -> None:
         for name in names:
-            with self._reporting(), contextlib.suppress(FileNotFoundError):
-                obstore.delete(self._store(), name)
+            self._objects().delete(name)
 
-    def _store(self) -> Any:
-        if self._folder and not self._folder.exists():
-            raise FileNotFoundError("there is no such folder")
-        return self._cloud or LocalStore(self._folder)
+    def _objects(self) -> "Objects | EncryptedObjects":
+        if self.is_locked:
+            self.check_format(create=False)
+        return self._encrypted or self._stored
 
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (BaseError, OSError) as error:
-            reason = " ".join(str(error).partition("\n\nDebug source")[0].split())
-            raise RemoteError(self.url, re.sub(r"\w{40,}", "…", reason)[:400]) from None
+    def _holds(self, folder: str) -> bool:
+        return bool(self._stored.sizes(folder))
 
+    def _unlock(self, locked: bytes | None) -> None:
+        from budwood.sharing.remote.encrypted import EncryptedObjects
 
-def _parse(url: str) -> tuple[str, Path | None]:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        parts = urlsplit("?://")
-    is_file_url = url.startswith("file:///")
-    if url.strip() and url.isprintable() and (is_file_url or "://" not in url):
-        folder = as_path(unquote(parts.path) if is_file_url else url).resolve()
-        return str(folder), folder
-    if parts.scheme not in _SCHEMES or not parts.netloc or "@" in parts.netloc or parts.query:
-        raise InputError(
-            "A remote is s3://BUCKET/PATH, gs://BUCKET/PATH, az://CONTAINER/PATH or a folder. "
-            "Credentials and an endpoint go into the environment, such as AWS_ENDPOINT."
-        )
-    return url.rstrip("/"), None
+        if locked is None:
+            raise InputError(
+                f"{self.url} is encrypted, and its {_KEY} is gone. "
+                "Put a copy of that file back, or push to another place."
+            )
+        if self._passphrase is None:
+            raise PassphraseNeededError(f"{self.url} is encrypted. {HOW_TO_GIVE}.")
+        key = unlock(locked, self._passphrase, self.url)
+        self._encrypted = EncryptedObjects(self._stored, key)
+        if self._reminder:
+            with contextlib.suppress(OSError):  # The home may be read-only.
+                make_private_folder(self._reminder.parent.parent)
+                make_private_folder(self._reminder.parent)
+                self._reminder.touch(0o600)
+
+    def _allow_plain(self) -> None:
+        if self._was_encrypted():
+            raise InputError(
+                f"{self.url} was encrypted, and now is not. Find out who changed it. "
+                f"To use it as a plain remote, delete {self._reminder}."
+            )
+        if self.is_encrypted:
+            raise InputError(
+                f"{self.url} is a plain remote, and stays one. To use it, give no passphrase. "
+                "For an encrypted remote, push to an empty place."
+            )
+
+    def _was_encrypted(self) -> bool:
+        return bool(self._reminder and self._reminder.exists())

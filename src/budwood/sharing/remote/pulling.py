@@ -95,13 +95,14 @@ class Pull(Sync):
                 self._on_progress(Progress("Pulling blocks", self._moved.bytes, total, "bytes"))
                 if file is None:
                     continue
+                size = file.stat().st_size
                 if not self._transfer.take(
                     file, block_filter.parts.get(one.fingerprint, {}), keys.__contains__
                 ):
                     tell_of_no_room(self._moved, len(wanted) - done)
                     files.close()
                     break
-                count_block(self._moved, one.size)
+                count_block(self._moved, size)
         self._on_progress(Progress("Pulling blocks", total, total, "bytes"))
 
     def _download(self, folder: Path, one: Listed) -> Path | None:

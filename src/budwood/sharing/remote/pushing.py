@@ -93,9 +93,12 @@ class Push(Sync):
         return address, version, not head or head.text != version.text
 
     def _send_blocks(self) -> None:
-        blocks, there = self._transfer.blocks(), set(self._there)
+        def is_there(one: Listed) -> bool:
+            return self._bucket.may_hold(sizes.get(_name(one), 0), one.size)
+
+        blocks, sizes = self._transfer.blocks(), {_name(one): one.size for one in self._there}
         outdated = with_descendants(blocks, self._outdated - self._needed)
-        missing = [one for one in blocks if one not in there and one.key not in outdated]
+        missing = [one for one in blocks if not is_there(one) and one.key not in outdated]
         configurations, total = self._transfer.configurations(), sum(one.size for one in missing)
         for fingerprint in configurations.keys() & {one.fingerprint for one in missing}:
             self._bucket.describe(fingerprint, configurations[fingerprint])

@@ -9,13 +9,15 @@ import time
 from collections.abc import Mapping
 
 from budwood.home import Home
-from budwood.sharing.remote.bucket import Bucket, RemoteError, block_name
+from budwood.sharing.passphrases import find_passphrase
+from budwood.sharing.remote.bucket import Bucket, NoRemoteError, RemoteError, block_name
 from budwood.store import BlockStore, Link
 from budwood.store.block import MAX_BLOCK_BYTES, DamagedBlockError, checked_state
 from budwood.store.files import Keep
 from budwood.util.errors import BudwoodError
 
 WAIT_S = 5.0
+UNLOCKING_S = 10.0
 REST_S = 30.0
 LAST_UPLOADS_S = 30.0
 
@@ -23,10 +25,11 @@ _log = logging.getLogger("budwood")
 
 
 class SharedStore(BlockStore):
-    def __init__(self, home: Home, url: str) -> None:
+    def __init__(self, home: Home, url: str, passphrase: str | None = None) -> None:
         super().__init__(home)
-        self._reading = Bucket(url, silence_s=WAIT_S, retries=0)
-        self._writing = Bucket(url, silence_s=LAST_UPLOADS_S, retries=2)
+        passphrase = find_passphrase(passphrase)  # Once, as its file may be a pipe.
+        self._reading = Bucket(url, passphrase, home.folder, silence_s=WAIT_S, retries=0)
+        self._writing = Bucket(url, passphrase, home.folder, silence_s=LAST_UPLOADS_S, retries=2)
         self._resting_until = 0.0
         self._described: set[bytes] = set()
         self._uploads: collections.deque[tuple[Link, Mapping[str, str]]] = collections.deque()
@@ -74,23 +77,26 @@ class SharedStore(BlockStore):
         super().close()
 
     def _download(self, link: Link) -> bytes | None:
-        outcome: queue.SimpleQueue[bytes | RemoteError | None] = queue.SimpleQueue()
+        outcome: queue.SimpleQueue[bytes | BudwoodError | None] = queue.SimpleQueue()
+        wait_s = WAIT_S + UNLOCKING_S * self._reading.is_locked
 
         def download() -> None:
             try:
                 outcome.put(self._reading.read(_name(link), MAX_BLOCK_BYTES))
-            except RemoteError as error:
+            except NoRemoteError:
+                outcome.put(None)
+            except BudwoodError as error:
                 outcome.put(error)
 
         # No timeout of the client's covers a trickle of bytes, or a folder that hangs.
         threading.Thread(target=download, daemon=True).start()
         try:
-            found = outcome.get(timeout=WAIT_S)
+            found = outcome.get(timeout=wait_s)
         except queue.Empty:
-            found = RemoteError("", f"a block took over {WAIT_S:.0f} s")
-        if not isinstance(found, RemoteError):
+            found = RemoteError("", f"a block took over {wait_s:.0f} s")
+        if not isinstance(found, BudwoodError):
             return found
-        self._rest(found.reason)
+        self._rest(found)
         return None
 
     def _upload_all(self) -> None:
@@ -100,7 +106,7 @@ class SharedStore(BlockStore):
                 if time.monotonic() >= self._resting_until:
                     self._upload(*self._uploads[0])
             except (BudwoodError, OSError) as error:
-                self._rest(error.reason if isinstance(error, RemoteError) else str(error))
+                self._rest(error)
             with self._changed:
                 self._uploads.popleft()
                 if not self._uploads:
@@ -115,7 +121,8 @@ class SharedStore(BlockStore):
         with contextlib.suppress(FileNotFoundError), self._files.path(link.key).open("rb") as file:
             self._writing.write(_name(link), file)
 
-    def _rest(self, reason: str) -> None:
+    def _rest(self, error: Exception) -> None:
+        reason = error.reason if isinstance(error, RemoteError) else str(error)
         self._resting_until, self.last_fault = time.monotonic() + REST_S, reason
         _log.warning("The remote is left alone for %d s: %s.", REST_S, reason.rstrip("."))
 

@@ -35,7 +35,7 @@ class Sync:
         self._on_progress = on_progress
         self._versions = versions.by_item(bucket.sizes("items"))
         self._agreed = Agreed(local, bucket.url)
-        self._moved = Moved()
+        self._moved = Moved(encrypted=bucket.is_encrypted)
 
     def _head(self, id: str) -> Version | None:
         """The version that counts. One below what was agreed has only replaced a damaged one."""
