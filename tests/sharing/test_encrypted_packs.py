@@ -139,7 +139,7 @@ def test_a_passphrases_file_as_people_save_it(tmp_path, monkeypatch, encoding, e
     [
         ({"BUDWOOD_PASSPHRASE": ""}, "is empty"),
         ({"BUDWOOD_PASSPHRASE_FILE": ""}, "is empty"),
-        ({"BUDWOOD_PASSPHRASE_FILE": PASSPHRASE}, "does not exist"),
+        ({"BUDWOOD_PASSPHRASE_FILE": PASSPHRASE}, "names no file"),
         ({"BUDWOOD_PASSPHRASE_FILE": "two lines"}, "on one line"),
         ({"BUDWOOD_PASSPHRASE_FILE": "two lines", "BUDWOOD_PASSPHRASE": PASSPHRASE}, "Both"),
     ],

@@ -168,9 +168,10 @@ def test_a_signers_limits_hold(there, pack, ours, signers, line, fault):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_signers_as_windows_saves_them(there, pack, ours, signers, encoding):
-    line = f'zoë@example.com namespaces="git,budwood-pack" {public(ours)}'
-    signers.write_text(line, encoding, newline="\r\n")
+def test_signers_shared_with_git_and_saved_on_windows(there, pack, ours, signers, encoding):
+    lines = f'git@example.com namespaces="git" {public(ours)}'
+    lines += f'zoë@example.com namespaces="file,budwood-pack" {public(ours)}'
+    signers.write_text(lines, encoding, newline="\r\n")
     assert there.sharing().import_(pack, signers=signers).signer == "zoë@example.com"
 
 

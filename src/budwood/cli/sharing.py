@@ -140,7 +140,7 @@ def pull(
 
 
 def _passphrase(file: Path | None, encrypt: bool = False) -> str | None:
-    passphrase = read_passphrase(file) if file else find_passphrase(None)
+    passphrase = read_passphrase(file, "--passphrase-file") if file else find_passphrase(None)
     if passphrase is not None or not encrypt:
         return passphrase
     if not _can_ask():

@@ -23,20 +23,21 @@ def find_passphrase(given: str | None) -> str | None:
         raise InputError(f"Both {VARIABLE} and {FILE_VARIABLE} are set. Unset one.")
     if file is None:
         return None if text is None else _checked(text, VARIABLE)
-    try:
-        return read_passphrase(Path(_checked(file, FILE_VARIABLE)))
-    except InputError as error:
-        # Its value is not shown, since it may be the passphrase, put there by mistake.
-        raise InputError(str(error).replace(str(Path(file)), FILE_VARIABLE, bool(file))) from None
+    return read_passphrase(Path(_checked(file, FILE_VARIABLE)), FILE_VARIABLE)
 
 
-def read_passphrase(file: Path) -> str:
+def read_passphrase(file: Path, option: str) -> str:
     """The file's one line. Spaces in it count, as they do when it is typed."""
 
     def refuse(_: str) -> None:
         raise InputError(f"{file} is not UTF-8, so its letters are in doubt. Save it as UTF-8.")
 
-    lines = [line for line in decode(read_bytes(file), str(file), refuse).split("\n") if line]
+    try:
+        data = read_bytes(file)
+    except InputError:
+        # The name is not shown, since it may be the passphrase, put there by mistake.
+        raise InputError(f"{option} names no file that can be read. Check the path.") from None
+    lines = [line for line in decode(data, str(file), refuse).split("\n") if line]
     if len(lines) != 1:
         raise InputError(f"{file} must hold the passphrase on one line, and has {len(lines):,}.")
     return _checked(lines[0], str(file))

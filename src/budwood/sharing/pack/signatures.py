@@ -24,6 +24,7 @@ _SIGNATURE = re.compile(
     rb"-----BEGIN SSH SIGNATURE-----\n[A-Za-z0-9+/=\n]+-----END SSH SIGNATURE-----\n\Z"
 )
 _PUBLIC_KEY = r"(?:sk-)?(?:ssh|ecdsa)-[\w@.-]+[ \t]+AAAA"
+_FOR_OTHER_USES = re.compile(rf'(?mi)^.*\bnamespaces="(?![^"]*(?:{NAMESPACE}|[*?])).*$')
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,14 @@ def check(content: Path, signature: bytes, signers: Signers | None, name: Path) 
                 env=_environment(),
             )
 
+    def names_in(text: str) -> list[str]:
+        content.with_name("signers").write_bytes(text.encode())
+        return run("find-principals", "-f", "signers").stdout.decode().splitlines()
+
     named = []
     if signers:
-        content.with_name("signers").write_bytes(signers.text.encode())
-        named = run("find-principals", "-f", "signers").stdout.decode().splitlines()
+        # ssh-keygen stops at a key's first line, which may be the one for git.
+        named = names_in(_FOR_OTHER_USES.sub("", signers.text)) or names_in(signers.text)
         for signer in named:
             done = run("verify", "-n", NAMESPACE, "-f", "signers", "-I", signer)
             if not done.returncode:
