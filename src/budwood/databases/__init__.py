@@ -2,7 +2,7 @@
 
 from budwood.databases.connections import Connection, Connections
 from budwood.databases.database import Database
-from budwood.databases.errors import QueryError, RefusedError
+from budwood.databases.errors import LoginError, QueryError, RefusedError
 from budwood.databases.index import fold
 from budwood.databases.rows import Cell, Rows
 from budwood.databases.schema import Column, Dialect, Schema
@@ -14,6 +14,7 @@ __all__ = [
     "Connections",
     "Database",
     "Dialect",
+    "LoginError",
     "QueryError",
     "RefusedError",
     "Rows",

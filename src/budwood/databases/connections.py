@@ -5,10 +5,11 @@ import os
 import shutil
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from budwood.databases.database import Database
+from budwood.databases.schema import Kind
 from budwood.databases.source import Source, SourceKind, source_of
 from budwood.home import Tenant
 from budwood.home.home import check_name
@@ -29,18 +30,20 @@ class Connection:
     location: str
     tables: tuple[str, ...]
     """As they were when it was connected."""
+    columns: dict[str, dict[str, Kind]] = field(default_factory=dict, hash=False)
+    """Those of each table, with what they hold."""
 
 
 @dataclass(frozen=True)
 class _Kept:
     source: Source
-    tables: tuple[str, ...]
+    columns: dict[str, dict[str, Kind]]
     folder: str
     """A random name, so that nothing derived from one database is ever taken for another's."""
 
     @property
     def connection(self) -> Connection:
-        return Connection(self.source.kind, self.source.location, self.tables)
+        return Connection(self.source.kind, self.source.location, tuple(self.columns), self.columns)
 
 
 class Connections:
@@ -48,13 +51,16 @@ class Connections:
         self._tenant = tenant
         self._data = tenant.database("connections")
 
-    def connect(self, collection: str, targets: Sequence[str]) -> Connection:
+    def connect(
+        self, collection: str, targets: Sequence[str], *, password: str | None = None
+    ) -> Connection:
         """If the database cannot be read, the collection keeps the connection that it had."""
-        source, old = source_of(targets), self._kept(collection)
+        source, old = source_of(targets, password), self._kept(collection)
         same = old if old and old.source == source else None
-        kept = _Kept(source, (), same.folder if same else f"database-{os.urandom(8).hex()}")
+        kept = _Kept(source, {}, same.folder if same else f"database-{os.urandom(8).hex()}")
         try:
-            kept = _Kept(source, tuple(self._database(kept).schema().tables), kept.folder)
+            for table, columns in self._database(kept).schema().tables.items():
+                kept.columns[table] = {column.name: column.kind for column in columns}
             self._keep(collection, kept)
         except BaseException:
             if not same:
@@ -91,14 +97,16 @@ class Connections:
             return None
         fields = json.loads(row[0])
         source = Source(fields["kind"], tuple(fields["targets"]), fields["secrets"])
-        return _Kept(source, tuple(fields["tables"]), fields["folder"])
+        return _Kept(source, fields["columns"], fields["folder"])
 
     def _keep(self, collection: str, new: _Kept | None) -> None:
         with self._data.changing() as data:
             old = self._kept(collection)
             data.execute("DELETE FROM connections WHERE collection = ?", (collection,))
             if new:
-                text = json.dumps(asdict(new.source) | {"tables": new.tables, "folder": new.folder})
+                text = json.dumps(
+                    asdict(new.source) | {"columns": new.columns, "folder": new.folder}
+                )
                 data.execute("INSERT INTO connections VALUES (?, ?)", (collection, text))
         if old and not (new and new.folder == old.folder):
             self._forget(old)

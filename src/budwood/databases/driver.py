@@ -3,11 +3,11 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from budwood.databases.limits import Watch
 from budwood.databases.schema import Dialect, Schema
@@ -21,9 +21,6 @@ Result = tuple[Sequence[str], Iterable[Sequence[Any]]]
 
 SETTLING_S = 2.0
 """For this long after a change, a file can change again and keep its times."""
-_MOST_IDLE = 4
-
-T = TypeVar("T")
 
 
 class Driver(Protocol):
@@ -45,30 +42,6 @@ class Driver(Protocol):
         """Has the database refuse all but reading. No more than `most_rows` will be taken."""
 
     def close(self) -> None: ...
-
-
-class Pool(Generic[T]):
-    """Connections that wait for their next query."""
-
-    def __init__(self, close: Callable[[T], object]) -> None:
-        self._close = close
-        self._idle: list[T] = []
-
-    def take(self) -> T | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
-
-    def give(self, connection: T) -> None:
-        if len(self._idle) < _MOST_IDLE:
-            self._idle.append(connection)
-        else:
-            self._close(connection)
-
-    def clear(self) -> None:
-        while (connection := self.take()) is not None:
-            self._close(connection)
 
 
 def file_version(path: Path, log_suffix: str) -> str | None:

@@ -1,6 +1,6 @@
-"""What can be wrong with a statement. A database that is out of reach raises `BudwoodError`."""
+"""The errors that callers tell apart. A database that is out of reach raises `BudwoodError`."""
 
-from budwood.util.errors import InputError
+from budwood.util.errors import BudwoodError, InputError
 
 _MOST_SHOWN = 400
 
@@ -11,6 +11,10 @@ class RefusedError(InputError):
 
 class QueryError(InputError):
     """The database rejects the query, or its result is too large."""
+
+
+class LoginError(BudwoodError):
+    """The server wants a password, or another one."""
 
 
 def refused(reason: str) -> RefusedError:

@@ -48,12 +48,12 @@ class Watch:
         self.limit_s = limit_s
         self.wait_s = min(_MOST_WAIT_S, limit_s / 2)
         """For a lock or a connection. It ends before the limit, so that the error says which."""
-        self._stopped = False
+        self.stopped = False
         self._stop: Callable[[], object] | None = None
         self._lock = threading.Lock()
 
     def check(self) -> None:
-        if self._stopped:
+        if self.stopped:
             raise StoppedError
 
     @contextlib.contextmanager
@@ -69,7 +69,7 @@ class Watch:
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped = True
+            self.stopped = True
             if self._stop:
                 self._stop()
 

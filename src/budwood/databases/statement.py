@@ -17,14 +17,14 @@ from budwood.databases.schema import Dialect
 
 if TYPE_CHECKING:
     from sqlglot import exp
-    from sqlglot.tokens import Token
+    from sqlglot.tokenizer_core import Token
 
 # It warns of whatever it does not model, which is no concern of the user's.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 _OPENINGS = {"SELECT", "WITH", "VALUES", "FROM", "L_PAREN", "PIVOT", "UNPIVOT"}
 _MARK = re.compile(r":([^\W\d]\w*)")
-_FUNCTIONS = {
+OUTSIDE_FUNCTIONS = {
     "sqlite": re.compile(r"load_extension|readfile|writefile|edit|fsdir|fts3_tokenizer|pragma_\w+"),
     "duckdb": re.compile(
         r"nextval|setval|setseed|getenv|write_log|current_setting|read_\w+|json_execute_\w+"
@@ -36,7 +36,7 @@ _FUNCTIONS = {
     ),
 }
 # DuckDB has a hundred others, and most of them read files or change settings.
-_TABLE_FUNCTIONS = re.compile("range|generate_series|unnest|repeat|repeat_row|json_each|json_tree")
+TABLE_FUNCTIONS = re.compile("range|generate_series|unnest|repeat|repeat_row|json_each|json_tree")
 _FILE = re.compile(r"(?i)[/\\]|\.(?:csv|tsv|parquet|json|jsonl|ndjson|xlsx|gz|zst|db|duckdb)$")
 SECRET_TABLES = re.compile(
     r"\bpg_(?:authid|shadow|user_mappings?|subscription|statistic|stats|hba_file_rules|"
@@ -87,7 +87,7 @@ def read_statement(sql: str, dialect: Dialect) -> Statement:
             raise refused("it is several statements")
         statement = _cut(sql, tokens)
         # Any name will do for a parameter, but not every name for the parser.
-        trees = grammar.parse(statement.written(" :mark "))
+        trees = grammar.parse(statement.written(" $mark " if dialect == "duckdb" else " :mark "))
     except SqlglotError as error:
         near = next((f" near {one['highlight']!r}" for one in getattr(error, "errors", ())), "")
         raise refused(f"it cannot be read as SQL for {dialect}{near[:60]}") from None
@@ -108,20 +108,21 @@ def _cut(sql: str, tokens: "list[Token]") -> Statement:
             brackets.append(kind)
         elif kind in ("R_PAREN", "R_BRACKET", "R_BRACE"):
             del brackets[-1:]
-        elif kind == "COLON" and (mark := _MARK.match(sql, token.start)):
-            if _is_mark(sql, before, token, brackets):
-                texts.append(sql[start : token.start])
-                marks.append(mark[1])
-                start = mark.end()
+        elif kind == "COLON" and (mark := _mark(sql, before, token, brackets)):
+            texts.append(sql[start : token.start])
+            marks.append(mark[1])
+            start = mark.end()
     return Statement((*texts, sql[start:]), tuple(marks))
 
 
-def _is_mark(sql: str, before: "Token", colon: "Token", brackets: list[str]) -> bool:
+def _mark(sql: str, before: "Token", colon: "Token", brackets: list[str]) -> re.Match[str] | None:
     """A colon also parts a slice, a key from its value, and a lambda's or an alias's name."""
     if before.token_type.name in ("VAR", "IDENTIFIER") and before.end + 1 == colon.start:
-        return False
+        return None
     after_value = re.match(r"""[\w'")\]]""", sql[before.end])
-    return not (after_value and brackets[-1:] in (["L_BRACKET"], ["L_BRACE"]))
+    if after_value and brackets[-1:] in (["L_BRACKET"], ["L_BRACE"]):
+        return None
+    return _MARK.match(sql, colon.start)
 
 
 def _faults(tree: "exp.Expr | None", dialect: Dialect) -> Iterator[str]:
@@ -137,7 +138,7 @@ def _faults(tree: "exp.Expr | None", dialect: Dialect) -> Iterator[str]:
             yield "INTO would make a table"
         elif isinstance(node, exp.Lock):
             yield "it would lock rows"
-        elif isinstance(node, exp.Func) and _FUNCTIONS[dialect].fullmatch(_name(node)):
+        elif isinstance(node, exp.Func) and OUTSIDE_FUNCTIONS[dialect].fullmatch(_name(node)):
             yield f"{_name(node)}() reaches beyond the tables"
         elif isinstance(node, exp.Placeholder | exp.Parameter) and node.name != "mark":
             raise QueryError("The query has a parameter without a name. Write it as :name.")
@@ -155,7 +156,7 @@ def _source_faults(source: "exp.Table | exp.Lateral") -> Iterator[str]:
     if isinstance(inner, exp.Explode | exp.Unnest | exp.GenerateSeries):
         return
     if isinstance(inner, exp.Func):
-        if not _TABLE_FUNCTIONS.fullmatch(_name(inner)):
+        if not TABLE_FUNCTIONS.fullmatch(_name(inner)):
             yield f"{_name(inner)}() reaches beyond the tables"
     elif _FILE.search(name := ".".join(filter(None, [source.text("db"), source.name]))):
         yield f"{name[:200]} is a file, not a table"
