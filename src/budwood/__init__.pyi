@@ -11,6 +11,7 @@ from .audit.reports import (
     ReplayReport as ReplayReport,
 )
 from .audit.verification import verify_receipts as verify_receipts
+from .databases.connections import Connection as Connection
 from .documents.adding import Added as Added
 from .documents.archive import Document as Document, Skill as Skill, Source as Source
 from .documents.asking import Cited as Cited

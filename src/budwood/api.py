@@ -5,8 +5,9 @@ Each feature is imported when it is first used, since a warm run takes less time
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -31,6 +32,7 @@ from budwood.util.progress import OnProgress, ignore_progress
 
 if TYPE_CHECKING:
     from budwood.audit.audit import Audit
+    from budwood.databases import Connection, Connections
     from budwood.documents.collection import Documents
     from budwood.documents.skills import Skills
     from budwood.library.library import Library
@@ -147,6 +149,27 @@ class Budwood:
 
         return Skills(self._model, self._session, collection, embedder=self._embedder)
 
+    def connect(
+        self,
+        *targets: PathLike,
+        collection: str = "default",
+        tenant: str = "",
+        password: str | None = None,
+    ) -> Connection:
+        """Give a collection a database to query: a file, several, or a PostgreSQL URL."""
+        with self._connections(tenant) as connections:
+            return connections.connect(collection, [*map(os.fspath, targets)], password=password)
+
+    def disconnect(self, collection: str = "default", *, tenant: str = "") -> Connection | None:
+        """Forget a collection's database. Returns the connection that there was."""
+        with self._connections(tenant) as connections:
+            return connections.disconnect(collection)
+
+    def connection(self, collection: str = "default", *, tenant: str = "") -> Connection | None:
+        """The collection's database, if it has one."""
+        with self._connections(tenant) as connections:
+            return connections.get(collection)
+
     def audit(self) -> Audit:
         """Proofs of exactness, on this model and machine."""
         from budwood.audit.audit import Audit
@@ -187,6 +210,13 @@ class Budwood:
 
     def _asking(self, cancel: Event | None) -> Session:
         return Session(self._session.tenant, self._session.on_progress, cancel or Event())
+
+    @contextlib.contextmanager
+    def _connections(self, tenant: str) -> Iterator[Connections]:
+        from budwood.databases import Connections
+
+        with contextlib.closing(Tenant(self.home, tenant)) as opened:
+            yield Connections(opened)
 
     def _pin(self, model: Model, prompt: Prompt, name: str) -> Warmed:
         from budwood.generation.pins import warm_and_pin

@@ -21,6 +21,8 @@ _VERBS = {
     "warm": "run.warm",
     "learn": "solving.learn",
     "solve": "solving.solve",
+    "connect": "connect.connect",
+    "disconnect": "connect.disconnect",
     "eval": "evaluate.evaluate",
     "experiment": "experiment.experiment",
     "add": "documents.add",
