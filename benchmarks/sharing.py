@@ -41,6 +41,35 @@ def packs(setting: Setting) -> None:
         os.sync()
 
 
+def protected(setting: Setting) -> None:
+    """A signed pack, an encrypted one, and an encrypted remote, each beside a plain one."""
+    home, other, place, key, secret = (
+        setting.work / name for name in ("home", "other", "place", "key", "secret")
+    )
+    fill(home, setting.blocks, memoryview(os.urandom(_BLOCK_BYTES)))
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    secret.write_text(os.urandom(16).hex())
+    pack, remote = (("export",), ("import",)), (("remote", "push"), ("remote", "pull"))
+    encrypted = ("--passphrase-file", secret)
+    for _ in range(setting.rounds):
+        for name, verbs, flags in (
+            ("plain", pack, ((), ())),
+            ("signed", pack, (("--sign", key), ("--signers", key.with_suffix(".pub")))),
+            ("encrypted", pack, (encrypted, encrypted)),
+            ("plain", remote, ((), ())),
+            ("encrypted", remote, (encrypted, encrypted)),
+        ):
+            for at, verb, own in zip((home, other), verbs, flags, strict=True):
+                run = in_new_process(at, *BUDWOOD, *verb, place, *own)
+                setting.record(f"{verb[-1]}, seconds", name, run.seconds)
+                setting.record(f"{verb[-1]}, peak memory in MB", name, run.peak_mb)
+            arrived = len(list(other.glob("blocks/*/*.kv")))
+            setting.expect(arrived == setting.blocks, f"{arrived} blocks arrived")
+            shutil.rmtree(place) if place.is_dir() else place.unlink()
+            for made in (other, home / "encrypted-remotes"):
+                shutil.rmtree(made, ignore_errors=True)
+
+
 def cluster(setting: Setting) -> None:
     text, alone, spread = (setting.work / name for name in ("text.txt", "alone", "spread"))
     text.write_text(setting.text[: setting.characters])
@@ -54,4 +83,4 @@ def cluster(setting: Setting) -> None:
         setting.expect(not differing, "the cluster made other blocks")
 
 
-PARTS = (packs, cluster)
+PARTS = (packs, protected, cluster)

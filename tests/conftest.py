@@ -37,6 +37,8 @@ def home(tmp_path, shared_models, monkeypatch):
     monkeypatch.setenv("BUDWOOD_MODELS", os.fspath(shared_models))
     for name in ("BUDWOOD_MODEL", "BUDWOOD_REMOTE", "BUDWOOD_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("BUDWOOD_PASSPHRASE", "BUDWOOD_PASSPHRASE_FILE", "BUDWOOD_SIGNERS"):
+        monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
 
 

@@ -46,6 +46,7 @@ from .library.tasks import BadRow as BadRow, Task as Task, read_tasks as read_ta
 from .models import ModelInfo as ModelInfo, list_models as list_models, remove_model as remove_model
 from .prompt.messages import Message as Message, Tool as Tool, ToolCall as ToolCall
 from .prompt.parts import CallPiece as CallPiece, Text as Text, Thinking as Thinking
+from .sharing.passphrases import PassphraseNeededError as PassphraseNeededError
 from .sharing.report import Moved as Moved
 from .sharing.sharing import Sharing as Sharing
 from .store import (

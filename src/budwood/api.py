@@ -59,6 +59,7 @@ class Budwood:
         speculate: bool = True,
         parallel: int | None = None,
         remote: PathLike | None = None,
+        passphrase: str | None = None,
         embedder: PathLike | None = None,
         on_progress: OnProgress = ignore_progress,
     ) -> None:
@@ -73,7 +74,8 @@ class Budwood:
         )
         remote = os.environ.get("BUDWOOD_REMOTE", "") if remote is None else remote
         self.remote = os.fspath(remote) or None
-        self._blocks = _block_store(self._home, self.remote)
+        self._passphrase = passphrase
+        self._blocks = _block_store(self._home, self.remote, passphrase)
         self._model = Model(self.model, settings, self._home, self._blocks, parallel=parallel)
         self._embedder = _embedder(embedder, threads)
         self.embedder = self._embedder.name if self._embedder else None
@@ -180,7 +182,7 @@ class Budwood:
         """Packs and remotes, to move knowledge between machines."""
         from budwood.sharing.sharing import Sharing
 
-        return Sharing(self._model, self._session, self.home)
+        return Sharing(self._model, self._session, self.home, self._passphrase)
 
     def pull(self) -> Path:
         """Fetch and convert the model now, and return its GGUF file."""
@@ -236,9 +238,9 @@ def _embedder(given: PathLike | None, threads: int | None) -> Embedder | None:
     return Embedder(models.DEFAULT_EMBEDDER, threads, Embedder(DEFAULT_DOCUMENT_EMBEDDER, threads))
 
 
-def _block_store(home: Home, remote: str | None) -> BlockStore:
+def _block_store(home: Home, remote: str | None, passphrase: str | None) -> BlockStore:
     if remote is None:
         return BlockStore(home)
     from budwood.sharing.remote.read_through import SharedStore
 
-    return SharedStore(home, remote)
+    return SharedStore(home, remote, passphrase)

@@ -29,7 +29,7 @@ class Cluster:
             raise InputError("Workers share their blocks through a remote. Give --remote URL too.")
         self.address = address
         self._budwood, self._model, self._session = budwood, budwood._model, budwood._session
-        self._bucket = Bucket(budwood.remote)
+        self._bucket = Bucket(budwood.remote, budwood._passphrase, budwood.home)
 
     def recipe(self) -> Recipe:
         self._bucket.check_format(create=True)
