@@ -1,0 +1,1 @@
+"""The library and the documents as tools for agents, by the Model Context Protocol."""
