@@ -44,7 +44,7 @@ class Driver(Protocol):
     def close(self) -> None: ...
 
 
-def file_version(path: Path, log_suffix: str) -> str | None:
+def file_version(path: Path, log_path: Path) -> str | None:
     """Of a database file and its write-ahead log."""
     try:
         stamp = settled_stamp(path)
@@ -52,7 +52,6 @@ def file_version(path: Path, log_suffix: str) -> str | None:
         raise unreadable(path, error.strerror) from None
     log = None
     with contextlib.suppress(OSError):
-        log_path = Path(f"{path.resolve()}{log_suffix}")
         # A reader makes an empty log, and may touch the ctime of a full one.
         if (status := log_path.stat()).st_size:
             if time.time_ns() - status.st_mtime_ns < SETTLING_S * 1e9:

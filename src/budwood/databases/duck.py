@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import threading
 import time
@@ -146,7 +147,7 @@ class DuckFile(Duck):
         pass
 
     def version(self, watch: Watch) -> str | None:
-        return file_version(self._path, ".wal")
+        return file_version(self._path, _log_of(self._path, ".wal"))
 
     def close(self) -> None:
         self._instance = None
@@ -189,7 +190,7 @@ class DuckFile(Duck):
         """`None` if it is locked."""
         path, known = self._path.resolve(), self._instance
         if known is None or known[0] != path:
-            logs = [f"{path}.wal{suffix}" for suffix in ("", ".checkpoint", ".recovery")]
+            logs = [_log_of(path, f".wal{suffix}") for suffix in ("", ".checkpoint", ".recovery")]
             self._instance = known = path, shut_in([path, *logs])
         try:
             return known[1].execute(
@@ -199,3 +200,9 @@ class DuckFile(Duck):
             if re.search("Could not set lock|Unique file handle conflict", str(error)):
                 return None
             raise unreadable(self.name, summary(error)) from None
+
+
+def _log_of(path: Path, suffix: str) -> Path:
+    """DuckDB takes a question mark for the start of a URL's options."""
+    start, mark, rest = os.path.realpath(path).partition("?")
+    return Path(start + suffix + mark + rest)

@@ -1,6 +1,7 @@
 """A SQLite file. It is opened for each query, so no lock outlasts one and a new file is seen."""
 
 import contextlib
+import os
 import re
 import sqlite3
 import threading
@@ -47,7 +48,7 @@ class SQLite:
         pass
 
     def version(self, watch: Watch) -> str | None:
-        return file_version(self._path, "-wal")
+        return file_version(self._path, Path(f"{os.path.realpath(self._path)}-wal"))
 
     def schema(self, watch: Watch) -> Schema:
         with self._opened(watch) as data:

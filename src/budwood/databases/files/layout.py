@@ -39,7 +39,10 @@ class Layout:
         self._header: list[str] = []
         if not self._top:
             return
-        del self._top[: _header_place(self._top)]
+        if titles := _header_place(self._top):
+            del self._top[:titles]
+            start = self._top[0][0]
+            _log.warning("%s has a title above row %d, which is left out.", sheet.place, start)
         if _is_data(self._top):
             _log.warning("%s has no header, so its columns are numbered.", sheet.place)
         else:
@@ -75,7 +78,7 @@ class Layout:
             place -= 1
         for start in range(max(place, 1), len(end)):
             number, (text,), after_gap = end[start]
-            if after_gap or is_total(end[start - 1][1]) or re.search(r"^[#*(]|: | \w+ \w+ ", text):
+            if after_gap or is_total(end[start - 1][1]) or re.search(r"^[#*(`]|: | \w+ \w+ ", text):
                 _log.warning(
                     "%s has notes from row %d on, which are left out.", self._sheet.place, number
                 )
@@ -116,7 +119,9 @@ def _is_rule(cells: list[str]) -> bool:
 def _header_place(top: list[tuple[int, list[str], bool]]) -> int:
     counts = [sum(map(bool, cells)) for _, cells, _ in top]
     several = Counter(count for count in counts if count > 1)
-    if not several:
+    first = next((place for place, count in enumerate(counts) if count > 1), 0)
+    # One row of several cells among rows of one is a slip in a single column, and no header.
+    if not several or (several.total() == 1 and first < len(top) - 1):
         return 0
     usual = max(several, key=lambda count: (several[count], count))
     for place, (_, cells, _) in enumerate(top[:-1]):

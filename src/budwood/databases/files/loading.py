@@ -101,13 +101,14 @@ def _readings(data: Handle, names: list[str], sheet: Sheet) -> dict[int, Reading
 
 def _adds_up(data: Handle, cells: list[str], readings: dict[int, Reading]) -> bool:
     """Total is also the name of a firm. A row of totals has gaps, or holds a column's sum."""
-    if sum(not cells[place] for place, one in readings.items() if not one.is_number) > 0:
-        return True
     for place, reading in readings.items():
+        cell = cells[place]
         if reading.is_number:
             (total,) = data.execute(f"SELECT sum({reading.sql}) FROM staged").fetchall()[0]
-            if cells[place].startswith("=") or _digits(str(total)) == _digits(cells[place]) != "":
+            if is_total([cell]) or _digits(str(total)) == _digits(cell) != "":
                 return True
+        elif not cell:
+            return True
     return False
 
 
