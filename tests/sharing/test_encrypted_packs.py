@@ -1,13 +1,16 @@
 import errno
 import io
 import os
+import re
 import subprocess
 import tarfile
 
+import pyrage
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from budwood import InputError, PassphraseNeededError
+from budwood import BudwoodError, InputError, PassphraseNeededError
+from budwood.sharing.encryption import new_key, unlock
 from budwood.sharing.pack import tar
 from budwood.sharing.passphrases import find_passphrase
 from tests.sharing.support import (
@@ -85,6 +88,17 @@ def test_a_full_disk_is_neither_overlooked_nor_taken_for_damage(key, size):
     for work in (key.encrypt, key.decrypt):
         with pytest.raises(OSError, match="No space left"):
             work([encrypted.getvalue()], Full())
+
+
+def test_a_busy_moment_makes_no_weak_key(monkeypatch):
+    costs = iter([12, 15, 18, 10])
+    monkeypatch.setattr(pyrage.passphrase, "encrypt", lambda *_: b"-> scrypt x %d\n" % next(costs))
+    assert new_key(PASSPHRASE).locked == b"-> scrypt x 18\n"
+
+
+def test_a_key_that_would_take_days_is_not_tried(key):
+    with pytest.raises(BudwoodError, match="too long to unlock"):
+        unlock(re.sub(rb" \d+\n", b" 40\n", key.locked, count=1), PASSPHRASE, "it")
 
 
 def test_the_header_of_a_pack_over_8_gib_is_one_block():

@@ -1,6 +1,7 @@
 """Encryption with age. A passphrase is slow on purpose, so it only locks a key."""
 
 import io
+import re
 import threading
 from collections.abc import Callable, Iterable
 from typing import BinaryIO
@@ -11,6 +12,9 @@ from budwood.util.errors import BudwoodError, InputError
 
 MAX_LOCKED_BYTES = 64_000
 _AT_A_TIME = 1 << 19
+# pyrage sets scrypt's cost, and the most that it accepts, by timing a few milliseconds of it. A
+# busy moment would make a weak key or refuse a good one. The age command's own cost is 18.
+_ENOUGH_COST, _TIMINGS = 18, 8
 
 
 class NotDecryptedError(Exception):
@@ -48,7 +52,10 @@ _trying = threading.Lock()
 
 def new_key(passphrase: str) -> Key:
     identity = pyrage.x25519.Identity.generate()
-    locked = pyrage.passphrase.encrypt(f"{identity}\n".encode(), passphrase)
+    tries: list[bytes] = []
+    while len(tries) < _TIMINGS and max(map(_cost, tries), default=0) < _ENOUGH_COST:
+        tries.append(pyrage.passphrase.encrypt(f"{identity}\n".encode(), passphrase))
+    locked = max(tries, key=_cost)
     key = _tried[locked, passphrase] = Key(identity, locked)
     return key
 
@@ -63,17 +70,23 @@ def unlock(locked: bytes, passphrase: str, name: object) -> Key:
 
 
 def _unlocked(locked: bytes, passphrase: str, name: object) -> Key | None:
-    try:
-        lines = pyrage.passphrase.decrypt(locked, passphrase).decode().splitlines()
-        (line,) = (line for line in lines if line and not line.startswith("#"))
-        return Key(pyrage.x25519.Identity.from_str(line), locked)
-    except (pyrage.DecryptError, pyrage.IdentityError, OSError, ValueError) as error:
-        if "Excessive work" in str(error):
-            raise BudwoodError(
-                f"The key of {name} would take too long to unlock here. "
-                "Try again when this machine is idle, or on a faster one."
-            ) from None
-        return None
+    for _ in range(_TIMINGS):
+        try:
+            lines = pyrage.passphrase.decrypt(locked, passphrase).decode().splitlines()
+            (line,) = (line for line in lines if line and not line.startswith("#"))
+            return Key(pyrage.x25519.Identity.from_str(line), locked)
+        except (pyrage.DecryptError, pyrage.IdentityError, OSError, ValueError) as error:
+            if "Excessive work" not in str(error):
+                return None
+    raise BudwoodError(
+        f"The key of {name} would take too long to unlock here. "
+        "Try again when this machine is idle, or on a faster one."
+    )
+
+
+def _cost(locked: bytes) -> int:
+    """The base-2 logarithm of scrypt's N."""
+    return int(re.findall(rb"-> scrypt \S+ (\d+)\n", locked)[0])
 
 
 class _Stream:
