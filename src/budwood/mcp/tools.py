@@ -62,10 +62,14 @@ class Tools:
             schema = request.model_json_schema()
             about = " ".join(schema.pop("description").split())
             tools.append(_tool(name, about, schema, result.model_json_schema()))
+        try:
+            methods = self.shelf.methods()
+        except BudwoodError as error:
+            # The documents still serve, and each tool of the library will name the fault.
+            _log.warning("The methods cannot be listed. %s", error)
+            return tools
         solved = results.Solved.model_json_schema()
-        for name, one in itertools.islice(
-            self.shelf.methods().items(), self._settings.method_tools
-        ):
+        for name, one in itertools.islice(methods.items(), self._settings.method_tools):
             tools.append(_tool(name, description_of(one), schema_of(one), solved))
         return tools
 
