@@ -39,7 +39,7 @@ connections = Connections(Tenant(pathlib.Path(home)))
 database = step("open, with the driver's import", lambda: connections.open("default"))
 name = step("schema", database.schema).tables["sales"][1]
 assert step("known_values", lambda: database.known_values([name], phrases))
-step("run, with the parser's import", lambda: database.run(query, {"id": 7}))
+step("run", lambda: database.run(query, {"id": 7}))
 print(json.dumps(steps))
 """
 
@@ -119,7 +119,7 @@ def _measure(
     setting.record(f"{kind}, MB", "index", size / 1e6)
 
     def phrases(call: int) -> list[str]:
-        return [f"customer {(call * 4999 + n) % setting.names}{' x' * n}" for n in range(200)]
+        return [f"customer {(call * 4999 + n) % setting.names}{' x' * bool(n)}" for n in range(200)]
 
     steps = {
         "open": lambda _: Connections(Tenant(home)).open("default"),

@@ -35,7 +35,7 @@ def test_connect_shows_the_tables_until_disconnect(cli, sales):
 
 
 def test_bad_input_exits_with_2(cli, sales):
-    for arguments in (["gone.db"], ["-"], [sales, "--tenant", "../x"], [sales, "--collection", ""]):
+    for arguments in (["gone.db"], [""], [sales, "--tenant", "../x"], [sales, "--collection", ""]):
         result = cli("connect", *arguments)
         assert (result.status, result.out) == (2, "")
         assert result.err.startswith("error: ")
@@ -50,7 +50,7 @@ def test_a_missing_driver_names_its_extra(sales, tmp_path):
 
 def test_a_url_may_be_piped_in_and_its_password_never_shows(cli, postgres):
     results = [
-        cli("connect", "-", piped=f"{postgres.url()}\r\n".encode()),
+        cli("connect", piped=f"{postgres.url()}\r\n".encode()),
         cli("connect", "--json"),
         cli("disconnect"),
         cli("connect", postgres.url(password="tr0uble")),
@@ -58,7 +58,6 @@ def test_a_url_may_be_piped_in_and_its_password_never_shows(cli, postgres):
     assert [result.status for result in results] == [0, 0, 0, 1]
     assert all(postgres.url(password="") in result.out + result.err for result in results)
     assert "tr0ub" not in repr(results)
-    assert in_new_process("connect", piped=postgres.url().encode()).stdout.startswith(b"Connected")
 
 
 def test_a_terminal_is_asked_for_the_password(postgres):

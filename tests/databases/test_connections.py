@@ -23,7 +23,7 @@ def test_each_kind_is_told_by_its_content(store, monkeypatch):
     assert store.server or connection.location == str(store.folder / "customers.bin")
 
 
-@pytest.mark.parametrize("name", ["a b?#%41 [1]*'.{}", "memory.{}", "ü.x.{}"])
+@pytest.mark.parametrize("name", ["a b?#%41 [1]*'.{}", "memory.ü.{}"])
 @pytest.mark.parametrize("kind", ["sqlite", "duckdb", "csv", "parquet"])
 def test_a_name_is_never_a_pattern_or_a_uri(make_store, kind, name):
     store = make_store(kind)
@@ -55,8 +55,8 @@ def test_what_is_no_database_is_refused_and_nothing_changes(make_store):
         ]:
             with pytest.raises(InputError, match=message):
                 connections.connect("default", [str(store.folder / name) for name in names])
-    assert store.rows("SELECT count(*) FROM customers") == [(3,)]
     assert list(store.home.glob("derived/*")) == []
+    assert store.rows("SELECT count(*) FROM customers") == [(3,)]
 
 
 def test_a_tenant_reaches_only_its_own_connection(make_store):

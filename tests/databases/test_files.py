@@ -118,6 +118,11 @@ def test_layouts(connect, content, names, rows):
     assert table(connect(content)) == (names, rows)
 
 
+def test_a_total_among_the_rows_is_pointed_out(connect, caplog):
+    assert len(table(connect("a,b,n\nx,y,1\n,Subtotal,1\nz,y,2"))[1]) == 3
+    assert "may have totals in row 3" in caplog.text
+
+
 def test_a_large_file_is_streamed(connect, monkeypatch):
     monkeypatch.setattr("budwood.util.text.MAX_TEXT_BYTES", 10)
     assert table(connect("\ufeffsep=;\r\n" + GERMAN))[1] == ROWS

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from budwood import CancelledError, InputError
-from budwood.databases import QueryError, RefusedError, limits
+from budwood.databases import QueryError, RefusedError, limits, parses
 from budwood.databases.rows import cell_of
 from budwood.databases.statement import read_statement
 
@@ -98,6 +98,18 @@ def test_a_replaced_file_is_read_anew(make_store, settled, kind):
     (store.folder / "new").write_bytes(before)
     (store.folder / "new").replace(store.path)
     assert store.rows("SELECT count(*) FROM customers") == [(3,)]
+
+
+def test_a_parse_is_kept_for_other_processes_and_a_damaged_one_is_not_used(make_store, monkeypatch):
+    store, query = make_store("sqlite"), "SELECT id + 1 FROM customers WHERE id = :n"
+    store.rows(query, n=1)
+    (kept,) = store.home.glob("derived/*/statements/*")
+    kept.write_text(kept.read_text().replace("+ 1", "+ 5"))
+    parses.parsed.cache_clear()
+    assert store.rows(query, n=1) == [(2,)]
+    parses.parsed.cache_clear()
+    monkeypatch.delattr(parses, "read_statement")
+    assert store.rows(query, n=2) == [(3,)]
 
 
 def test_threads_share_a_database(store):

@@ -99,9 +99,7 @@ EXTRA = {
 
 
 def parser_off(monkeypatch):
-    monkeypatch.setattr(
-        "budwood.databases.database.read_statement", lambda sql, _: Statement((sql,))
-    )
+    monkeypatch.setattr("budwood.databases.database.parsed", lambda sql, *_: Statement((sql,)))
 
 
 def passes(check, sql, error):

@@ -1,18 +1,17 @@
 """`connect` and `disconnect`."""
 
 import getpass
-import select
 import sys
 from collections.abc import Mapping
 from typing import Annotated
 
 from typer import Argument, Option
 
-from budwood import Budwood, InputError
+from budwood import Budwood
 from budwood.cli.options import Collection, Json, without_model
 from budwood.cli.output import note, one_line, print_json, print_table
+from budwood.cli.run import piped_texts
 from budwood.databases import Connection, LoginError
-from budwood.util.text import read_stream
 
 TenantName = Annotated[
     str,
@@ -20,7 +19,7 @@ TenantName = Annotated[
 ]
 _TARGETS_HELP = (
     "A SQLite or DuckDB file, a postgresql:// URL, or CSV, Parquet and Excel files or a folder of "
-    "them. With -, it is read from stdin. With none, the present connection is shown."
+    "them. It may also be piped in. With none, the present connection is shown."
 )
 _KINDS = {"sqlite": "SQLite", "duckdb": "DuckDB", "postgres": "PostgreSQL", "files": "files"}
 _MOST_COLUMNS_SHOWN = 12
@@ -35,12 +34,9 @@ def connect(
     json: Json = False,
 ) -> None:
     """Give a collection a database to query. It is only ever read."""
-    if targets == ["-"] or (not targets and _is_piped()):
-        lines = read_stream(sys.stdin.buffer, "The input").splitlines()
-        piped = [line.strip() for line in lines if line.strip()]
-        if targets and not piped:
-            raise InputError("The input is empty. Pipe in a URL or a path.")
-        targets = piped
+    targets = targets or [
+        line.strip() for text in piped_texts() for line in text.splitlines() if line.strip()
+    ]
     with without_model() as budwood:
         if targets:
             connection = _logged_in(budwood, targets, collection, tenant)
@@ -64,14 +60,6 @@ def disconnect(
         print(one_line(f"Disconnected from {connection.location}."))
     else:
         note("No database was connected.")
-
-
-def _is_piped() -> bool:
-    """A script's stdin may be a pipe that nobody writes to, so this does not wait long."""
-    try:
-        return not sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0.2)[0])
-    except (AttributeError, OSError, ValueError):
-        return False
 
 
 def _logged_in(budwood: Budwood, targets: list[str], collection: str, tenant: str) -> Connection:

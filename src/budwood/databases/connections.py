@@ -17,8 +17,8 @@ from budwood.util.errors import InputError
 
 _MOST_OPEN = 64
 
-# By their folders, which no two tenants or connections share. The one used last comes last.
-_open: dict[Path, Database] = {}
+# By a tenant's file and a collection, with the connection's folder. The one used last comes last.
+_open: dict[tuple[Path, str], tuple[str, Database]] = {}
 _open_lock = threading.Lock()
 
 
@@ -59,12 +59,12 @@ class Connections:
         same = old if old and old.source == source else None
         kept = _Kept(source, {}, same.folder if same else f"database-{os.urandom(8).hex()}")
         try:
-            for table, columns in self._database(kept).schema().tables.items():
+            for table, columns in self._database(collection, kept).schema().tables.items():
                 kept.columns[table] = {column.name: column.kind for column in columns}
             self._keep(collection, kept)
         except BaseException:
             if not same:
-                self._forget(kept)
+                self._forget(collection, kept)
             raise
         return kept.connection
 
@@ -81,7 +81,8 @@ class Connections:
 
     def open(self, collection: str) -> Database:
         if kept := self._kept(collection):
-            return self._database(kept)
+            return self._database(collection, kept)
+        self._close(collection)  # Another process may have disconnected it.
         flags = "" if collection == "default" else f" --collection {collection}"
         flags += f" --tenant {self._tenant.name}" if self._tenant.name else ""
         raise InputError(f"No database is connected. Run `budwood connect PATH_OR_URL{flags}`.")
@@ -109,26 +110,32 @@ class Connections:
                 )
                 data.execute("INSERT INTO connections VALUES (?, ?)", (collection, text))
         if old and not (new and new.folder == old.folder):
-            self._forget(old)
+            self._forget(collection, old)
             # The log would still hold the old password.
             with self._data.reading() as data:
                 data.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _database(self, kept: _Kept) -> Database:
-        folder = self._tenant.derived_folder() / kept.folder
+    def _database(self, collection: str, kept: _Kept) -> Database:
+        key = self._data.path, collection
         with _open_lock:
-            _open[folder] = database = _open.pop(folder, None) or Database(
-                kept.source.driver(folder, owner=not self._tenant.name), folder
-            )
-            oldest = _open.pop(next(iter(_open))) if len(_open) > _MOST_OPEN else None
-        if oldest:
-            oldest.close()
+            if (old := _open.pop(key, None)) and old[0] == kept.folder:
+                _open[key] = old
+                return old[1]
+            folder = self._tenant.derived_folder() / kept.folder
+            database = Database(kept.source.driver(folder, owner=not self._tenant.name), folder)
+            _open[key] = kept.folder, database
+            if len(_open) > _MOST_OPEN:
+                old = _open.pop(next(iter(_open)))
+        if old:
+            old[1].close()
         return database
 
-    def _forget(self, kept: _Kept) -> None:
-        folder = self._tenant.derived_folder() / kept.folder
+    def _close(self, collection: str) -> None:
         with _open_lock:
-            database = _open.pop(folder, None)
-        if database:
-            database.close()
-        shutil.rmtree(folder, ignore_errors=True)
+            old = _open.pop((self._data.path, collection), None)
+        if old:
+            old[1].close()
+
+    def _forget(self, collection: str, kept: _Kept) -> None:
+        self._close(collection)
+        shutil.rmtree(self._tenant.derived_folder() / kept.folder, ignore_errors=True)

@@ -15,9 +15,9 @@ from budwood.databases import index, limits
 from budwood.databases.driver import Driver, Value
 from budwood.databases.errors import QueryError
 from budwood.databases.index import Found, Index, fold
+from budwood.databases.parses import parsed
 from budwood.databases.rows import Rows, collect
 from budwood.databases.schema import Column, Schema
-from budwood.databases.statement import read_statement
 from budwood.databases.values import Values
 from budwood.home.database import NewerFormatError, fix_for
 from budwood.util.errors import BudwoodError
@@ -31,7 +31,7 @@ class Database:
 
     def __init__(self, driver: Driver, folder: Path) -> None:
         self.dialect = driver.dialect
-        self._driver = driver
+        self._driver, self._folder = driver, folder
         self._index = folder / "values.sqlite"
         self._known: tuple[str | None, Schema] | None = None
 
@@ -40,7 +40,7 @@ class Database:
 
     def check(self, sql: str) -> tuple[str, ...]:
         """The names of a query's parameters. It raises `RefusedError` as `run` would by parsing."""
-        return tuple(read_statement(sql, self.dialect).names)
+        return tuple(parsed(sql, self.dialect, self._folder).names)
 
     def run(
         self,
@@ -52,7 +52,7 @@ class Database:
         cancel: threading.Event | None = None,
     ) -> Rows:
         """Each `:name` in the query is bound to that parameter."""
-        statement = read_statement(sql, self.dialect)
+        statement = parsed(sql, self.dialect, self._folder)
         values = [_value(name, parameters) for name in statement.names]
         most = limits.query_rows() if most_rows is None else most_rows
 

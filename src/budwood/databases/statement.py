@@ -3,7 +3,6 @@
 Each driver has the database itself enforce the same, so neither guard relies on the other.
 """
 
-import functools
 import itertools
 import logging
 import re
@@ -65,7 +64,6 @@ class Statement:
         return "".join(text + mark for text, mark in zip(self.texts, [*marks, ""], strict=True))
 
 
-@functools.lru_cache(maxsize=4096)
 def read_statement(sql: str, dialect: Dialect) -> Statement:
     from sqlglot.dialects.dialect import Dialect as Grammar
     from sqlglot.errors import SqlglotError

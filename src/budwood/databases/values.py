@@ -49,6 +49,7 @@ class Values:
     ) -> None:
         self._driver, self._schema, self._version = driver, schema, version
         self._index, self._cancel = index, cancel
+        self._waited = False
         # A column that is gone has no values, whatever the index remembers.
         self._columns = [
             column
@@ -135,16 +136,15 @@ class Values:
             self._index.stage([])
             return "over"
 
-        version = self._version
-        if version is None:
+        if self._version is None and not self._waited:
             # Without a version, every later search would have to read the table again.
             time.sleep(SETTLING_S)
-            name = self._driver.name
-            version = self._version = limits.bounded(
+            name, self._waited = self._driver.name, True
+            self._version = limits.bounded(
                 self._driver.version, limits.query_seconds(), name, self._cancel
             )
         statement = Statement((self._distinct(column),))
-        self._index.replace(column, self._read(statement, stage, limits.LONG_WORK), version)
+        self._index.replace(column, self._read(statement, stage, limits.LONG_WORK), self._version)
 
     def _search(self, column: Column, phrases: Collection[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {phrase: [] for phrase in phrases}

@@ -10,15 +10,13 @@ from budwood.databases.files.sheets import Line, Sheet
 from budwood.util.errors import InputError
 
 MOST_COLUMNS = 2000
+TOTAL = "(?i)((grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal|合计|合計):?"
 
 _ROWS_SAMPLED = 100
 _MOST_NOTES = 20
 _VALUE = re.compile(r"[-−+($€£ ]*[0-9][-0-9.,:/'’T\s]*[%$€£)]?")
 _YEAR = re.compile("(?:19|20)[0-9]{2}")
 _DATE = re.compile(r"[0-9]{4}[-/][0-9]{1,2}.*|[0-9]{1,2}[-./][0-9]{1,2}[-./][0-9]{2,4}")
-_TOTAL = re.compile(
-    r"(?i)(?:grand |sub-? ?)?totals?:?|sum:?|summe:?|gesamt:?|totale|totaal|合计|合計"
-)
 # A Markdown table has one under its header.
 _RULE = re.compile(":?-{3,}:?")
 
@@ -59,12 +57,14 @@ class Layout:
 
     def rows(self) -> Iterator[Line]:
         last: deque[tuple[int, list[str], bool]] = deque()
+        width = len(self.names)
         for line in itertools.chain(self._top, self._lines):
             # Files that were joined end to end repeat their header.
-            if line[1] != self._header or len(self.names) == 1:
+            if line[1] != self._header or width == 1:
                 last.append(line)
             if len(last) > _MOST_NOTES:
-                yield self._fitted(*last.popleft()[:2])
+                number, cells, _ = last.popleft()
+                yield (number, cells) if len(cells) == width else self._fitted(number, cells)
         end = list(last)
         del end[self._notes_place(end) :]
         if end and is_total(end[-1][1]):
@@ -95,7 +95,7 @@ class Layout:
 
 
 def is_total(cells: list[str]) -> bool:
-    return bool(_TOTAL.fullmatch(next(filter(None, cells), "")))
+    return bool(re.fullmatch(TOTAL, next(filter(None, cells), "")))
 
 
 def _filled(sheet: Sheet) -> Iterator[tuple[int, list[str], bool]]:
@@ -105,9 +105,7 @@ def _filled(sheet: Sheet) -> Iterator[tuple[int, list[str], bool]]:
         cells = list(map(str.strip, padded))
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not (
-            _RULE.fullmatch(cells[-1]) and number < _ROWS_SAMPLED and _is_rule(cells)
-        ):
+        if cells and not (number < _ROWS_SAMPLED and _is_rule(cells)):
             yield number, cells, after_gap
         after_gap = not cells
 

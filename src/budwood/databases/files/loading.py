@@ -11,7 +11,7 @@ import duckdb
 
 from budwood.databases.duck import NO_EXTENSIONS, Handle
 from budwood.databases.errors import summary
-from budwood.databases.files.layout import Layout, is_total
+from budwood.databases.files.layout import TOTAL, Layout, is_total
 from budwood.databases.files.reading import Reading, TextColumn
 from budwood.databases.files.sheets import Line, Sheet
 from budwood.databases.limits import Watch
@@ -34,15 +34,16 @@ def load(sheet: Sheet, target: Path, work: Path, watch: Watch) -> bool:
         with duckdb.connect(config=settings) as data, watch.stopping(data.interrupt):
             types = {"line": "BIGINT"} | {f"c{n}": "VARCHAR" for n in range(len(layout.names))}
             data.execute(f"CREATE TABLE staged ({', '.join(map(' '.join, types.items()))})")
-            _stage(data, layout.rows(), work, watch, sheet.place)
+            _stage(data, layout.rows(), work, watch)
             readings = _readings(data, layout.names, sheet)
             if layout.total and _adds_up(data, layout.total[1], readings):
                 _log.warning(
                     "%s has totals in row %d, which is left out.", sheet.place, layout.total[0]
                 )
             elif layout.total:
-                _stage(data, [layout.total], work, watch, sheet.place)
+                _stage(data, [layout.total], work, watch)
                 readings = _readings(data, layout.names, sheet)
+            _warn_of_totals(data, sheet.place)
             names = distinct_names([layout.names[n] or f"column_{n + 1}" for n in readings])
             columns = (
                 f"{one.sql} AS {quote(name)}"
@@ -66,22 +67,26 @@ def distinct_names(wanted: list[str]) -> list[str]:
     return names
 
 
-def _stage(data: Handle, lines: Iterable[Line], work: Path, watch: Watch, place: str) -> None:
-    lines, total = iter(lines), None
+def _stage(data: Handle, lines: Iterable[Line], work: Path, watch: Watch) -> None:
+    lines = iter(lines)
     with (work / "rows.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         while batch := list(itertools.islice(lines, _ROWS_AT_ONCE)):
             watch.check()
             writer.writerows([number, *cells] for number, cells in batch)
-            total = total or next((number for number, cells in batch if is_total(cells)), None)
-    if total:
-        _log.warning("%s may have totals in row %d, which a sum would count again.", place, total)
     data.execute(
         f"""COPY staged FROM {literal(exactly(work / "rows.csv"))} (
             FORMAT csv, HEADER false, AUTO_DETECT false, QUOTE '"', ESCAPE '"',
             NEW_LINE '\\r\\n', MAX_LINE_SIZE {_LONGEST_ROW}
         )"""
     )
+
+
+def _warn_of_totals(data: Handle, place: str) -> None:
+    label = "coalesce(*COLUMNS('^c[0-9]+$'))"
+    query = f"SELECT line FROM staged WHERE regexp_full_match({label}, {literal(TOTAL)}) LIMIT 1"
+    for (line,) in data.execute(query).fetchall():
+        _log.warning("%s may have totals in row %d, which a sum would count again.", place, line)
 
 
 def exactly(path: Path) -> str:

@@ -12,7 +12,8 @@ from budwood.databases.duck import Handle
 from budwood.databases.schema import literal
 from budwood.util.errors import InputError
 
-_MISSING = r"(?i)[-–—?]+|n/?a|n\.a\.|null|none|nan|\\N|#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)"
+_MISSING = ["-", "--", "–", "—", "?", "n/a", "na", "n.a.", "null", "none", "nan", "\\n"]
+_MISSING += ["#n/a", "#ref!", "#name?", "#value!", "#div/0!", "#num!", "#null!"]
 _SPACE = r" \x{a0}\x{202f}\x{2009}"
 _CURRENCY = r"[$€£¥₹]"
 _TIME = r"([T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?( ?[AaPp][Mm])?)?"
@@ -23,9 +24,14 @@ _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _MONTH_NAMED = (
     rf"([0-9]{{1,2}}[- ]{_MONTH}|{_MONTH} [0-9]{{1,2}}),?[- ]([0-9]{{2}}|[0-9]{{4}}){_TIME}"
 )
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _MOST_DIGITS = 18
 _MOST_DECIMALS = 8
+# What programs write needs no rewriting, which would take most of the time for a large file.
+_WHOLE = f"-?(0|[1-9][0-9]{{0,{_MOST_DIGITS - 1}}})"
+_PLAIN = rf"{_WHOLE}(\.[0-9]+)?"
+_ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ISO_TIME = f"{_ISO_DATE}[T ][0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}"
 
 _log = logging.getLogger("budwood")
 
@@ -52,20 +58,31 @@ class TextColumn:
     def __init__(self, data: Handle, column: str, name: str, place: str, delimiter: str) -> None:
         self._data, self._column, self._name = data, column, name
         self._place, self._delimiter = place, delimiter
-        self._value = f"CASE WHEN NOT {_matches(column, _MISSING)} THEN {column} END"
+        missing = f"lower({column}) IN ({', '.join(map(literal, _MISSING))})"
+        has_gaps = self._first(missing)
+        self._value = f"CASE WHEN NOT {missing} THEN {column} END" if has_gaps else column
         self.is_empty = not self._first(f"{column} IS NOT NULL")
         self._has_values = bool(self._first(f"{self._value} IS NOT NULL"))
         # A workbook's own numbers have a decimal point, so there a point never parts thousands.
         self._forms = {".": _number(".", ","), ",": _number(",", "." if delimiter else "")}
-        self.marks = {mark for mark, form in self._forms.items() if self._all(form)}
+        self._is_whole = self._all(_WHOLE)
+        self.marks = {
+            mark for mark, form in self._forms.items() if self._is_whole or self._all(form)
+        }
         """The decimal marks with which every value is a number."""
 
     def reading(self, shown: set[str]) -> Reading:
         """`shown` holds the decimal marks that the sheet's columns surely have."""
+        if self._is_whole:
+            return Reading(f"CAST({self._value} AS BIGINT)", is_number=True)
         if self.marks and (sql := self._numbers(self._mark(shown))):
             return Reading(sql, is_number=True)
         if self._all("(?i)true|false"):
             return Reading(f"CAST({self._value} AS BOOLEAN)")
+        if self._all(_ISO_DATE):
+            return Reading(self._checked(f"TRY_CAST({self._value} AS DATE)"))
+        if self._all(_ISO_TIME) and self._first(f"{self._value} NOT LIKE '%00:00:00'"):
+            return Reading(self._checked(f"TRY_CAST({self._value} AS TIMESTAMP)"))
         if self._all(_ZONED):
             return Reading(self._checked(f"TRY_CAST({self._value} AS TIMESTAMPTZ)"))
         if self._all(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_NAMED}") and (sql := self._dates()):
@@ -91,6 +108,9 @@ class TextColumn:
 
     def _numbers(self, mark: str) -> str | None:
         value = self._value
+        if mark == "." and self._all(_PLAIN):
+            (decimals,) = self._row(f"max(length(split_part({value}, '.', 2)))")
+            return f"CAST({value} AS {_type(decimals)})"
         digits = f"replace(regexp_replace({value}, '[^0-9{mark}]', '', 'g'), ',', '.')"
         whole, decimals, units, percent, exponents = self._row(
             f"""max(length(split_part({digits}, '.', 1))),
@@ -108,10 +128,7 @@ class TextColumn:
             digits = (
                 digits.replace(value, f"regexp_replace({value}, '[eE].*', '')") + f" || {power}"
             )
-        decimals += 2 * percent
-        # Decimals add up exactly, as amounts of money must.
-        exact = f"DECIMAL(38, {decimals})" if decimals else "BIGINT"
-        type_ = "DOUBLE" if exponents or decimals > _MOST_DECIMALS else exact
+        type_ = "DOUBLE" if exponents else _type(decimals + 2 * percent)
         number = f"CAST({sign} || {digits} AS {type_})"
         if percent:
             share = f"CASE WHEN contains({value}, '%') THEN 0.01 ELSE 1 END"
@@ -119,13 +136,15 @@ class TextColumn:
         return number
 
     def _dates(self) -> str | None:
-        spaced = f"regexp_replace({self._value}, '([0-9])[T ]?([AaPp][Mm]$)', '\\1 \\2')"
-        spaced = f"regexp_replace({spaced}, '([0-9])T', '\\1 ')"
+        spaced, clocks = self._value, _CLOCKS[:1]
+        if self._first(f"contains({spaced}, ':')"):
+            spaced = f"regexp_replace({spaced}, '([0-9]) ?([AaPp][Mm]$)', '\\1 \\2')"
+            spaced, clocks = f"regexp_replace({spaced}, '([0-9])T', '\\1 ')", _CLOCKS
         parts = r"'^(\w+)[-/., ]+(\w+)[-/., ]+(\w+)'"
         text = f"regexp_replace({spaced}, {parts}, '\\1 \\2 \\3')"
 
         def parsed(*days: str) -> str:
-            forms = ", ".join(literal(day + clock) for day in days for clock in _CLOCKS)
+            forms = ", ".join(literal(day + clock) for day in days for clock in clocks)
             return f"try_strptime({text}, [{forms}])"
 
         named = [
@@ -194,6 +213,13 @@ class TextColumn:
 
     def _row(self, aggregates: str, table: str = "staged") -> tuple[Any, ...]:
         return self._data.execute(f"SELECT {aggregates} FROM {table}").fetchall()[0]
+
+
+def _type(decimals: int) -> str:
+    """Decimals add up exactly, as amounts of money must."""
+    if decimals > _MOST_DECIMALS:
+        return "DOUBLE"
+    return f"DECIMAL(38, {decimals})" if decimals else "BIGINT"
 
 
 def _matches(value: str, form: str) -> str:
