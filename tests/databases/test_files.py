@@ -91,6 +91,7 @@ def test_a_column_has_a_type_only_if_every_value_has(connect, caplog):
         ("a,day\nx,13/02/2024\ny,02/13/2024", "month is not always in the same place"),
         ("a,day\nx,2024-02-01\ny,2024-02-30", "'2024-02-30' on line 3.*no date"),
         ("a;n\nx;1.234\ny;5", "'1.234' on line 2.*decimal mark or a thousands mark"),
+        ("We met on a fine day, and then we left.\nIt rained.\nSo, it, goes.", "is prose"),
         ("name\nNeil, Ada\nBo\nCy", "more cells on line 2"),
         ("a,n\nx,1\nNeil, Ada,2\ny,3", "more cells on line 3"),
     ],

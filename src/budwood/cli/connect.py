@@ -27,7 +27,7 @@ _MOST_COLUMNS_SHOWN = 12
 
 def connect(
     targets: Annotated[
-        list[str] | None, Argument(metavar="[PATH_OR_URL]...", help=_TARGETS_HELP)
+        list[str] | None, Argument(metavar="PATH_OR_URL", help=_TARGETS_HELP)
     ] = None,
     collection: Collection = "default",
     tenant: TenantName = "",

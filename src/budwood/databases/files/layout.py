@@ -52,6 +52,8 @@ class Layout:
             width = len(self._header)
         if width > MOST_COLUMNS:
             raise InputError(f"{sheet.place} has over {MOST_COLUMNS:,} columns. Split it.")
+        if sheet.delimiter and _is_prose([self._header, *rows]):
+            raise InputError(f"{sheet.place} is prose, not a table. `budwood add` reads documents.")
         self.names = [" ".join(name.split()) for name in self._header]
         self.names += [""] * (width - len(self.names))
 
@@ -108,6 +110,17 @@ def _filled(sheet: Sheet) -> Iterator[tuple[int, list[str], bool]]:
         if cells and not (number < _ROWS_SAMPLED and _is_rule(cells)):
             yield number, cells, after_gap
         after_gap = not cells
+
+
+def _is_prose(rows: list[list[str]]) -> bool:
+    """Sentences for a header, above lines that are not cut as it is."""
+    header, *others = rows
+    ragged = 2 * sum(len(row) != len(header) for row in others) > len(others)
+    return (
+        ragged
+        and sum(len(name.split()) for name in header) > 3 * len(header)
+        and not any(map(_values, rows))
+    )
 
 
 def _is_rule(cells: list[str]) -> bool:
