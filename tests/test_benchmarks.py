@@ -37,6 +37,7 @@ CASES = {
         },
     ),
     "refusals": ("--files nothing", {"refusals": "nothing | peak memory"}),
+    "agents": ("--methods=1", {"tools": "1 methods | tools listed | 7 |"}),
     "calls": ("", {"conformance": "all | fail"}),
     "builds": ("PYTHON --prompts=1", {"turns": "equal to their build's fresh run | 4 |"}),
     "documents": (

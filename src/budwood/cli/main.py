@@ -29,6 +29,7 @@ _VERBS = {
     "search": "documents.search",
     "ask": "documents.ask",
     "serve": "serve.serve",
+    "mcp": "mcp.mcp",
     "export": "sharing.export",
     "import": "sharing.import_",
     "pull": "models.pull",
