@@ -356,6 +356,15 @@ def test_one_row_too_many_is_refused_before_any_is_built(read_rows, monkeypatch)
         read_rows(*rows, ["p", 3])
 
 
+def test_rows_with_inner_objects_are_counted_once_each(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 2)
+    row = '{"problem": "p", "x": [{}, {}, {}]}\n'
+    assert len(read(row * 2)) == 2
+    monkeypatch.delattr(json_rows, "row_of")
+    with pytest.raises(InputError, match="over 2 rows"):
+        read(row * 3)
+
+
 def test_too_many_broken_rows_are_refused_before_any_is_built(read, monkeypatch):
     monkeypatch.delattr(json_rows, "row_of")
     with pytest.raises(InputError, match=r"broken rows. Line 1003: .*: line 1003\)"):

@@ -18,6 +18,7 @@ _START = re.compile(r'(?:\s*+(?:#|//).*+)*+\s*+(?:\{\s*+["\'}]|\[\s*+(?:[\[\]{"]
 _GAP = re.compile(r"(?:[\s,\]\ufeff]|(?:#|//).*+|\[(?=\s*+(?:[\]{#/]|$)))*+")
 _RUNS_ON = re.compile(r'.*+\n\s*+"')
 _KEY = re.compile(r'[\s,]*+("(?:[^"\\]++|\\.)*+")\s*+:\s*+')
+_FLAT = r'\{[^"{}]*+(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"[^"{}]*+)*+\}'
 _LAST_BRACE = re.compile(r"\s*+\}\s*+\Z")
 _LONGEST_TOKEN = 16
 _NEARBY = 10_000
@@ -52,6 +53,10 @@ def has_json_lines(text: str) -> bool:
 def json_rows(text: str, name: str) -> Iterator[Row]:
     """All rows are found before one is built, so that a file past a limit is soon refused."""
     end, stop = _span_of_rows(text)
+    # Most rows hold no inner object, and those a pattern counts several times as fast.
+    too_many = re.compile(rf"(?:[\s,\[]*+{_FLAT}){{{limits.MAX_ROWS + 1}}}+")
+    if text.count("{") > limits.MAX_ROWS and too_many.match(text, _after_gap(text, end), stop):
+        raise limits.too_many_rows(name)
     starts, broken = array("q"), 0
     while (start := _after_gap(text, end)) < stop:
         starts.append(start)
