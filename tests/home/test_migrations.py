@@ -12,14 +12,16 @@ from pathlib import Path
 import pytest
 
 from budwood import BudwoodError, InputError
-from budwood.home import database
+from budwood.home import snapshots
 from budwood.home.migrations import MIGRATIONS
 from budwood.home.user_data import UserData
-from tests.library.support import BOXES, DOUBLE, learned
+from tests.library.support import DOUBLE
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "format-1" / "home"
 FILES = sorted(str(p.relative_to(FROZEN)) for p in FROZEN.rglob("*.sqlite") if p.stem in MIGRATIONS)
 ADD_TABLE = ("CREATE TABLE added (n)", "INSERT INTO added VALUES (1)")
+TODAY = dict(MIGRATIONS)
+NEWEST = len(TODAY["library"])
 PROCESSES = multiprocessing.get_context("spawn")
 
 
@@ -39,11 +41,11 @@ def library(home):
 
 @pytest.fixture
 def later(monkeypatch):
-    """Makes this a Budwood that has the first migration of each database, and then these."""
+    """Makes this a Budwood that has these migrations after those of today."""
 
     def extend(*steps):
-        for name, migrations in MIGRATIONS.items():
-            monkeypatch.setitem(MIGRATIONS, name, [migrations[0], *steps])
+        for name, migrations in TODAY.items():
+            monkeypatch.setitem(MIGRATIONS, name, [*migrations, *steps])
 
     return extend
 
@@ -68,7 +70,9 @@ def contents(path):
 
 
 def backups(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.backup*"))
+    """The snapshots that were taken before a migration, oldest first."""
+    every = sorted(folder.rglob("*.format-*.sqlite"), key=lambda path: path.name)
+    return [path for path in every if f"-{len(MIGRATIONS[path.parent.name])}." not in path.name]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -76,7 +80,7 @@ def test_a_frozen_database_ends_with_the_schema_of_a_new_one(home, tmp_path, nam
     use(old := home / name)
     use(new := tmp_path / old.name)
     (old_version, old_schema, _), (version, schema, _) = contents(old), contents(new)
-    made_on_use = ("removed", "agreed", "keywords_")
+    made_on_use = "keywords_"
     assert old_version == version == len(MIGRATIONS[old.stem])
     assert {k: sql for k, sql in old_schema.items() if not k.startswith(made_on_use)} == schema
 
@@ -88,9 +92,13 @@ def test_all_rows_survive_and_the_backup_is_the_original(home, later, caplog, na
     use(path)
     use(path)
     version, _, rows = contents(path)
-    assert (version, rows) == (3, before[2] | {"added": [(2,)]})
-    assert backups(home) == [f"{name}.backup-1"]
-    assert contents(backup := home / f"{name}.backup-1") == before
+    assert (version, rows["added"]) == (len(MIGRATIONS[path.stem]), [(2,)])
+    for table in before[2].keys() - {"skills"}:
+        assert [
+            row[: len(old)] for row, old in zip(rows[table], before[2][table], strict=True)
+        ] == before[2][table]
+    (backup,) = backups(home)
+    assert contents(backup) == before
     assert backup.stat().st_mode & 0o777 == 0o600
     assert caplog.text.count(backup.name) == 1
 
@@ -99,31 +107,37 @@ def test_a_new_database_has_every_migration_and_no_backup(tmp_path, later):
     later(ADD_TABLE, double)
     use(path := tmp_path / "library.sqlite")
     version, _, rows = contents(path)
-    assert (version, rows["added"], backups(tmp_path)) == (3, [(2,)], [])
+    assert (version, rows["added"], backups(tmp_path)) == (NEWEST + 2, [(2,)], [])
 
 
-def test_only_the_missing_migrations_run(home, library, later):
+def test_only_the_missing_migrations_run(library, later):
     later(ADD_TABLE, double)
     use(library)
     later(ADD_TABLE, double, double)
     use(library)
     assert contents(library)[2]["added"] == [(4,)]
-    assert backups(home) == ["library.sqlite.backup-1", "library.sqlite.backup-3"]
 
 
 def test_the_backup_has_what_is_still_in_the_log_and_can_be_restored(home, library, later):
-    later()
     with opened(library) as older:
         with older.changing() as data:
             data.execute("INSERT INTO remembered VALUES ('late', '1')")
         before = contents(library)
         later(ADD_TABLE)
         use(library)
-    (home / "library.sqlite.backup-1").replace(library)
+    backups(home)[-1].replace(library)
     later()
     with opened(library) as file, file.reading() as data:
         assert data.execute("PRAGMA journal_mode").fetchone() == ("wal",)
     assert contents(library) == before
+
+
+def test_a_migration_does_not_seal_a_damaged_row(library, later):
+    use(library)
+    library.write_bytes(library.read_bytes().replace(b"corrected by", b"corrupted by"))
+    later(ADD_TABLE)
+    with pytest.raises(BudwoodError, match=r"is damaged: the entry .* fails its digest"):
+        use(library)
 
 
 def fill_the_disk(data):
@@ -147,7 +161,9 @@ def two_lines(data):
 def test_a_failure_leaves_the_old_version_whole(home, library, later, step, message):
     before = contents(library)
     later(ADD_TABLE, step)
-    with pytest.raises(BudwoodError, match=f"^{library} .* from format 1 to 3 .*{message}.*$"):
+    with pytest.raises(
+        BudwoodError, match=f"^{library} .* from format 1 to {NEWEST + 2} .*{message}.*$"
+    ):
         use(library)
     assert (contents(library), backups(home)) == (before, [])
 
@@ -175,26 +191,13 @@ def test_without_room_for_the_backup_nothing_is_migrated(home, library, later):
     assert (contents(library), backups(home)) == (before, [])
 
 
-def test_a_read_only_database_is_read_but_not_migrated(home, library, later, monkeypatch):
-    # Modes would not stop root.
-    monkeypatch.setattr(
-        database, "open_file", lambda path: sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
-    )
-    later()
-    use(library)
-    later(ADD_TABLE)
-    with pytest.raises(BudwoodError, match=r"readonly.*permissions"):
-        use(library)
-    assert (library.read_bytes(), backups(home)) == ((FROZEN / library.name).read_bytes(), [])
-
-
 def die_while_migrating(path, moment):
     def die(*_):
         os.kill(os.getpid(), signal.SIGKILL)
 
     # More than SQLite's cache holds, so that uncommitted pages reach the disk.
     spill = ["DELETE FROM entries", "INSERT INTO added VALUES (zeroblob(8000000))"]
-    MIGRATIONS["library"] = [MIGRATIONS["library"][0], ADD_TABLE, spill, die]
+    MIGRATIONS["library"] = [*TODAY["library"], ADD_TABLE, spill, die]
     if moment == "backup":
         os.fsync = die
     use(path)
@@ -206,25 +209,26 @@ def test_a_kill_leaves_the_old_version_and_the_next_run_migrates(home, library, 
     (process := PROCESSES.Process(target=die_while_migrating, args=(library, moment))).start()
     process.join()
     assert (process.exitcode, contents(library)) == (-signal.SIGKILL, before)
-    assert backups(home) == [f"library.sqlite.backup-{'partial' if moment == 'backup' else 1}"]
     later(ADD_TABLE)
     use(library)
-    assert contents(library)[2] == before[2] | {"added": [(1,)]}
-    assert backups(home) == ["library.sqlite.backup-1"]
-    assert contents(home / "library.sqlite.backup-1") == before
+    assert len(contents(library)[2]["entries"]) == len(before[2]["entries"])
+    assert list(map(contents, backups(home))) == [before]
 
 
 def migrate_with_others(path, barrier):
-    def when_all_have_seen_the_old_version(data):
+    def when_all_have_seen_the_old_version(*arguments, **options):
+        snapshots.Snapshots.working = working
         barrier.wait(120)
-        return transaction(data)
+        return working(*arguments, **options)
 
-    transaction, database.transaction = database.transaction, when_all_have_seen_the_old_version
-    MIGRATIONS["library"] = [MIGRATIONS["library"][0], ADD_TABLE, double]
+    working = snapshots.Snapshots.working
+    snapshots.Snapshots.working = when_all_have_seen_the_old_version
+    MIGRATIONS["library"] = [*TODAY["library"], ADD_TABLE, double]
     use(path)
 
 
-def test_processes_that_open_it_at_once_migrate_it_once(home, library):
+def test_processes_that_open_it_at_once_migrate_it_once(home, library, later):
+    later(ADD_TABLE, double)
     before, arguments = contents(library), (library, PROCESSES.Barrier(3))
     processes = [PROCESSES.Process(target=migrate_with_others, args=arguments) for _ in range(3)]
     for process in processes:
@@ -232,57 +236,26 @@ def test_processes_that_open_it_at_once_migrate_it_once(home, library):
     for process in processes:
         process.join()
     assert [process.exitcode for process in processes] == [0, 0, 0]
-    assert contents(library)[2] == before[2] | {"added": [(2,)]}
-    assert contents(home / "library.sqlite.backup-1") == before
-
-
-def test_one_that_tires_of_waiting_spares_the_others_backup(home, library, later, monkeypatch):
-    def meanwhile(data):
-        with pytest.raises(BudwoodError, match="Another process"):
-            use(library)
-
-    monkeypatch.setattr(database, "WAIT_S", 0)
-    later(ADD_TABLE, meanwhile)
-    use(library)
-    assert backups(home) == ["library.sqlite.backup-1"]
-
-
-def test_one_that_failed_spares_the_backup_of_one_that_then_succeeded(
-    home, library, later, monkeypatch
-):
-    transaction = database.transaction
-
-    def after_another_has_migrated(data):
-        monkeypatch.setattr(database, "transaction", transaction)
-        later(ADD_TABLE)
-        use(library)
-        return transaction(data)
-
-    def fail(data):
-        monkeypatch.setattr(database, "transaction", after_another_has_migrated)
-        raise OSError("no room")
-
-    later(fail)
-    with pytest.raises(BudwoodError, match="no room"):
-        use(library)
-    assert (contents(library)[0], backups(home)) == (2, ["library.sqlite.backup-1"])
+    assert contents(library)[2]["added"] == [(2,)]
+    assert list(map(contents, backups(home))) == [before]
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_newer_database_is_refused_and_untouched(home, later, name):
     later(ADD_TABLE)
     use(path := home / name)
-    before = path.read_bytes(), backups(home)
+    before = path.read_bytes(), sorted(home.rglob("*"))
     later()
-    with pytest.raises(InputError, match=r"newer Budwood \(format 2; this one reads 1\)"):
+    newest = len(TODAY[path.stem])
+    with pytest.raises(InputError, match=rf"\(format {newest + 1}; this one reads {newest}\)"):
         use(path)
-    assert (path.read_bytes(), backups(home)) == before
+    assert (path.read_bytes(), sorted(home.rglob("*"))) == before
 
 
 def test_a_running_budwood_stops_writing_once_a_newer_has_migrated(start, library, later):
     older = start().library()
     assert older.entries()
-    later(*MIGRATIONS["library"][1:], ADD_TABLE)
+    later(ADD_TABLE)
     use(library)
     before = contents(library)
     with pytest.raises(InputError, match="newer Budwood"):
@@ -308,18 +281,24 @@ def remove_entry(budwood):
         ("settings", b"Be.", lambda budwood: budwood.store.unpin("rules")),
     ],
 )
-def test_removed_text_stays_in_no_backup(start, home, monkeypatch, name, text, remove):
-    for key, migrations in MIGRATIONS.items():
-        monkeypatch.setitem(MIGRATIONS, key, [*migrations, ADD_TABLE])
-    for file in FILES:
-        use(home / file)
-    every, own = backups(home), f"{name}.sqlite.backup-1"
-    assert text in (home / own).read_bytes()
+@pytest.mark.parametrize("cleared_by", ["gc", "two weeks"])
+def test_removed_text_leaves_the_snapshots(
+    start, home, monkeypatch, name, text, remove, cleared_by
+):
+    def holding():
+        return [file for file in home.rglob("*.*") if file.is_file() and text in file.read_bytes()]
+
+    shutil.copy(path := home / f"{name}.sqlite", f"{path}.backup-1")
     with start() as budwood:
-        learned(budwood.library("other"), BOXES[:1])
-        budwood.documents().upload("a.txt", b"Pears.")
-        budwood.documents().upload("a.txt", b"Pears.")
-        assert backups(home) == every
         remove(budwood)
-    assert backups(home) == [backup for backup in every if backup != own]
-    assert not any(text in file.read_bytes() for file in home.glob(f"{name}.sqlite*"))
+    assert holding()
+    if cleared_by == "gc":
+        with start() as budwood:
+            budwood.store.gc()
+    else:
+        monkeypatch.setattr("budwood.home.user_data._BETWEEN_TENDINGS_S", 0)
+        for _ in range(2):
+            for file in home.rglob("*"):
+                os.utime(file, (earlier := file.stat().st_mtime - snapshots.WEEK_S - 1, earlier))
+            use(path)
+    assert holding() == []

@@ -194,11 +194,12 @@ def test_a_store_from_a_newer_version_is_refused_and_untouched(budwood, home, ne
         (home / newer).write_text("2\n")
     else:
         with contextlib.closing(sqlite3.connect(home / newer)) as connection:
-            connection.execute("PRAGMA user_version = 2")
+            connection.execute("PRAGMA user_version = 99")
 
     def contents():
         budwood.close()
-        return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+        files = (path for path in home.rglob("*") if path.is_file() and path.suffix != ".lock")
+        return {path: path.read_bytes() for path in files}
 
     before = contents()
     for use in (lambda: budwood.run("Why?"), budwood.store.stats, budwood.store.gc):

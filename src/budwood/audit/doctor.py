@@ -3,12 +3,12 @@
 import contextlib
 import shlex
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from budwood import engine, kernels, models, sandbox
 from budwood.engine import Engine, EngineSettings, machine
-from budwood.home.database import require_recent_sqlite
+from budwood.home.database import DamagedError, require_recent_sqlite
 from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER, looks_like_path
 from budwood.store import Upkeep
 from budwood.util.errors import BudwoodError
@@ -17,6 +17,7 @@ from budwood.util.sizes import format_size
 
 # The CPU's name for each set of instructions, and the engine's.
 _INSTRUCTIONS = {"avx2": "AVX2", "avx512f": "AVX512", "asimd": "NEON", "asimddp": "DOTPROD"}
+_REPAIR = "budwood store repair"
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def examine(
 ) -> list[Finding]:
     findings = [*_engine(), _kernels()]
     can_load = all(finding.status != "fault" for finding in findings)
-    findings += [_sandbox(), _store(store), _models()]
+    findings += [_sandbox(), _store(store), *_user_data(store), _models()]
     if can_load:
         findings += [_embedder("embedder", embedder, settings.threads)] if embedder else []
         if for_documents not in (None, embedder):
@@ -97,6 +98,8 @@ def _store(store: Upkeep) -> Finding:
         return Finding("store", "fault", str(error))
     try:
         stats = store.stats()
+    except DamagedError as error:
+        return Finding("store", "fault", str(error), _REPAIR)
     except BudwoodError as error:
         return Finding("store", "fault", str(error), "export BUDWOOD_HOME=ANOTHER_FOLDER")
     used = f"{format_size(stats.bytes)} of {format_size(stats.limit)}"
@@ -104,6 +107,17 @@ def _store(store: Upkeep) -> Finding:
     if stats.bytes > stats.limit:
         return Finding("store", "warning", f"over its limit: {detail}", "budwood store limit SIZE")
     return Finding("store", "ok", detail)
+
+
+def _user_data(store: Upkeep) -> list[Finding]:
+    try:
+        report = store.check_data()
+    except BudwoodError as error:
+        return [Finding("your data", "fault", str(error))]
+    faults = [Finding("your data", "fault", fault) for fault in report.damaged]
+    if not faults:
+        return [Finding("your data", "ok", f"{report.databases} databases checked")]
+    return [*faults[:-1], replace(faults[-1], fix=_REPAIR)]
 
 
 def _models() -> Finding:

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from budwood import BudwoodError, GcReport
+from budwood import BudwoodError, CheckReport, GcReport
 from budwood.cli.options import EngineFlags, Json, with_groups, without_model
 from budwood.cli.output import note, print_json, print_table
 from budwood.cli.run import show_warmed
 from budwood.util.sizes import format_size
 
-app = Typer(help="Look after the stored KV blocks.")
+app = Typer(help="Look after the home: your data and the stored KV blocks.")
 
 
 @app.command()
@@ -34,25 +34,33 @@ def stats(json: Json = False) -> None:
 
 @app.command()
 def check(
-    repair: Annotated[bool, Option("--repair", help="Drop what is damaged.")] = False,
+    repair: Annotated[bool, Option("--repair", help="Do as `store repair` does.")] = False,
     json: Json = False,
 ) -> None:
-    """Read every block against its digest. Exits 1 on damage."""
+    """Read your data and every block against their digests. Exits 1 on damage."""
     with without_model() as budwood:
         report = budwood.store.check(repair=repair)
     if json:
         print_json(vars(report) | {"ok": report.ok})
     else:
-        dropped = " and dropped" if repair and report.damaged else ""
-        summary = f"{report.checked:,} blocks checked, {len(report.damaged):,} damaged{dropped}."
-        print(*report.damaged, summary, sep="\n")
+        print(*report.damaged, _summary(report), sep="\n")
+        for line in report.lost:
+            print(f"Lost from {line}.")
+        for folder in report.kept:
+            print(f"The damaged files are kept in {folder}.")
     if not report.ok:
-        raise BudwoodError("The store is damaged. Run `budwood store check --repair`.")
+        raise BudwoodError("The home is damaged. Run `budwood store repair`.")
+
+
+@app.command()
+def repair(json: Json = False) -> None:
+    """Mend what `store check` finds, from snapshots, and list what was lost."""
+    check(True, json)
 
 
 @app.command()
 def gc(json: Json = False) -> None:
-    """Tidy up after crashes, and evict down to the limit."""
+    """Tidy up after crashes, evict down to the limit, and clear removed text from snapshots."""
     with without_model() as budwood:
         _show_collected(budwood.store.gc(), json)
 
@@ -86,6 +94,14 @@ def rewarm(model: EngineFlags, json: Json = False) -> None:
     if not results:
         note("There are no pins. Make one with `budwood warm --pin NAME`.")
     show_warmed(results, results if json else None)
+
+
+def _summary(report: CheckReport) -> str:
+    checked = f"{report.databases:,} databases and {report.checked:,} blocks checked"
+    summary = f"{checked}, {len(report.damaged):,} damaged"
+    if not (report.repaired and report.damaged):
+        return f"{summary}."
+    return f"{summary} and repaired." + " Nothing of yours was lost." * (not report.lost)
 
 
 def _show_collected(report: GcReport, json: bool) -> None:

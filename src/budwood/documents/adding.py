@@ -204,7 +204,9 @@ def add_upload(
     with archive.data.changing():
         kept_as = name if replace else _free_name(archive, name, pages)
         known = archive.stamp(UPLOAD + kept_as) is not None
-        change = archive.put(UPLOAD + kept_as, "", pages)
+        change = archive.store(UPLOAD + kept_as, "", pages)
+    if change.new_pages:
+        archive.index_waiting()
     apply(change)
     _count(report, change, known=known)
     if report.changed:

@@ -1,23 +1,26 @@
 """One collection's documents, pages and skills, in SQLite. They are never evicted."""
 
 import hashlib
+import itertools
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from budwood.documents.pages import Page
 from budwood.home import Tenant
 from budwood.home.home import check_name
-from budwood.search.keywords import Hit, KeywordIndex
+from budwood.home.tables import COLLECTIONS, DOCUMENTS, PAGES, SKILLS, TEXT_BLOCKS, Row, Table
+from budwood.search.keywords import Hit, KeywordIndex, Terms
 
 FROM_ELSEWHERE = "elsewhere"
 """The stamp of a document whose path is another machine's."""
 
 _OURS = "collection = (SELECT id FROM collections WHERE name = ?)"
-_COUNTING = f"SELECT collection, total(pages) FROM documents WHERE {_OURS}"
-_OF_A_DOCUMENT = f"""FROM pages
-    WHERE document = (SELECT id FROM documents WHERE {_OURS} AND path = ?) ORDER BY position"""
+_COUNTING = "SELECT total(pages) FROM documents WHERE collection = ?"
+_NO_LONGER_WAITING = "DELETE FROM unindexed WHERE collection = ? AND page = ?"
+_NO_COLLECTION = -1
+_INDEXED_AT_ONCE = 500
 _PAGES_AT_A_TIME = 500
 _LONGEST_TITLE = 100
 
@@ -59,47 +62,44 @@ class Archive:
         self.data = tenant.database("documents")
 
     def collections(self) -> list[str]:
-        with self.data.reading() as data:
-            return [name for (name,) in data.execute("SELECT name FROM collections")]
+        return [name for _, name in self.data.rows(COLLECTIONS)]
 
     def pages(self, path: str) -> list[Page]:
-        query = f"SELECT text, location, heading {_OF_A_DOCUMENT}"
-        with self.data.reading() as data:
-            return [Page(*row) for row in data.execute(query, (self.collection, path))]
+        return list(map(_page, self._pages_of(path)))
 
     def skill(self, name: str) -> Skill | None:
-        query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} AND name = ?"
-        with self.data.reading() as data:
-            row = data.execute(query, (self.collection, name)).fetchone()
-        return Skill(*row) if row else None
+        rows = self._texts(SKILLS, "collection = ? AND name = ?", self._found_number(), name)
+        return Skill(*rows[0][2:6]) if rows else None
 
     def documents(self) -> list[Document]:
-        query = f"SELECT path, pages, characters FROM documents WHERE {_OURS} ORDER BY path"
-        with self.data.reading() as data:
-            return [Document(*row) for row in data.execute(query, (self.collection,))]
+        rows = self.data.rows(DOCUMENTS, "collection = ? ORDER BY path", self._found_number())
+        return [Document(path, pages, characters) for _, _, path, _, pages, characters in rows]
 
     def stamp(self, path: str) -> str | None:
-        query = f"SELECT stamp FROM documents WHERE {_OURS} AND path = ?"
-        with self.data.reading() as data:
-            row = data.execute(query, (self.collection, path)).fetchone()
-        return str(row[0]) if row else None
+        return next((str(row[3]) for row in self._document(path)), None)
 
     def put(self, path: str, stamp: str, pages: list[Page]) -> Change:
         """Make the document these pages, touching only those that differ. No pages removes it."""
+        change = self.store(path, stamp, pages)
+        if change.new_pages > _INDEXED_AT_ONCE:
+            self.index_waiting()
+        return change
+
+    def store(self, path: str, stamp: str, pages: list[Page]) -> Change:
+        """As `put`, but many new pages are left to `index_waiting`."""
         with self.data.changing() as data:
             number = self._number(data)
             index = KeywordIndex(data, number)
+            old: dict[tuple[bytes, str], list[int]] = {}
+            for row, _, _, digest, _, heading, _ in self._pages_of(path):
+                old.setdefault((digest, heading), []).append(row)
             ((document,),) = data.execute(
                 """INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4, ?5)
                 ON CONFLICT (collection, path) DO UPDATE SET stamp = ?3, pages = ?4, characters = ?5
                 RETURNING id""",
                 (number, path, stamp, len(pages), sum(len(page.text) for page in pages)),
             ).fetchall()
-            old: dict[tuple[bytes, str], list[int]] = {}
-            query = "SELECT id, digest, heading FROM pages WHERE document = ?"
-            for row, digest, heading in data.execute(query, (document,)):
-                old.setdefault((digest, heading), []).append(row)
-            new_pages = 0
+            new: dict[int, Page] = {}
             for position, page in enumerate(pages):
                 digest = text_digest(page.text)
                 if same := old.get((digest, page.heading)):
@@ -108,17 +108,39 @@ class Archive:
                     continue
                 values = (document, position, digest, page.location, page.heading, page.text)
                 added = data.execute("INSERT INTO pages VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
-                index.add(
-                    added.lastrowid or 0, f"{PurePath(path).name}\n{page.heading}\n{page.text}"
-                )
-                new_pages += 1
+                new[added.lastrowid or 0] = page
+            for row, page in new.items():
+                if len(new) > _INDEXED_AT_ONCE:
+                    data.execute("INSERT INTO unindexed VALUES (?, ?)", (number, row))
+                else:
+                    index.add(row, terms_of(path, page))
             gone = [(row, digest) for (digest, _), rows in old.items() for row in rows]
             for row, _ in gone:
                 data.execute("DELETE FROM pages WHERE id = ?", (row,))
+                data.execute(_NO_LONGER_WAITING, (number, row))
                 index.remove(row)
             if not pages:
                 data.execute("DELETE FROM documents WHERE id = ?", (document,))
-            return Change(new_pages, len(gone), _release(data, (digest for _, digest in gone)))
+            return Change(len(new), len(gone), _release(data, (digest for _, digest in gone)))
+
+    def index_waiting(self) -> None:
+        """A few pages to each commit, so that other writers get their turn. A search resumes it."""
+        query = "SELECT page FROM unindexed WHERE collection = ? ORDER BY page LIMIT ?"
+        while True:
+            with self.data.snapshot() as data:
+                number = self._found_number()
+                items = [item for (item,) in data.execute(query, (number, _INDEXED_AT_ONCE))]
+                if not items:
+                    return
+                pages, sources = self._numbered(PAGES, items), self.sources(items)
+            terms = [terms_of(s.path, _page(pages[n])) for n, s in zip(items, sources, strict=True)]
+            with self.data.changing(derived=True) as data:
+                # Another process may have indexed or removed some meanwhile.
+                left = [data.execute(_NO_LONGER_WAITING, (number, item)).rowcount for item in items]
+                for item, own in itertools.compress(zip(items, terms, strict=True), left):
+                    KeywordIndex(data, number).add(item, own)
+                if not any(left) and data.execute(query, (number, 1)).fetchall() == [(items[0],)]:
+                    raise self.data.damaged("a page that waits for its index cannot be found")
 
     def compact(self) -> None:
         with self.data.changing() as data:
@@ -126,16 +148,10 @@ class Archive:
 
     def page_texts(self) -> Iterator[str]:
         """A few at a time, so that memory does not grow with the collection."""
-        query = f"""SELECT pages.id, text FROM pages CROSS JOIN documents ON documents.id = document
-            WHERE {_OURS} AND pages.id > ? ORDER BY pages.id LIMIT {_PAGES_AT_A_TIME}"""
         last = 0
-        while True:
-            with self.data.reading() as data:
-                rows = data.execute(query, (self.collection, last)).fetchall()
-            if not rows:
-                return
-            last = rows[-1][0]
-            yield from (text for _, text in rows)
+        while items := self.pages_after(last, _PAGES_AT_A_TIME):
+            last = items[-1]
+            yield from (page.text for page in map(self.page, items) if page)
 
     def pages_after(self, last: int, count: int) -> list[int]:
         query = f"""SELECT pages.id FROM pages CROSS JOIN documents ON documents.id = document
@@ -144,50 +160,50 @@ class Archive:
             return [item for (item,) in data.execute(query, (self.collection, last, count))]
 
     def pages_of(self, path: str) -> list[int]:
-        with self.data.reading() as data:
-            rows = data.execute(f"SELECT id {_OF_A_DOCUMENT}", (self.collection, path))
-            return [item for (item,) in rows]
+        return [row[0] for row in self._pages_of(path)]
 
     def title(self, path: str) -> str:
         """Its first line."""
-        query = f"SELECT substr(text, 1, {_LONGEST_TITLE}) {_OF_A_DOCUMENT} LIMIT 1"
-        with self.data.reading() as data:
-            row = data.execute(query, (self.collection, path)).fetchone()
-        return str(row[0]).partition("\n")[0] if row else ""
+        for document, *_ in self._document(path):
+            for row in self._texts(PAGES, "document = ? ORDER BY position LIMIT 1", document):
+                return _page(row).text[:_LONGEST_TITLE].partition("\n")[0]
+        return ""
 
     def page(self, item: int) -> Page | None:
-        query = "SELECT text, location, heading FROM pages WHERE id = ?"
-        with self.data.reading() as data:
-            row = data.execute(query, (item,)).fetchone()
-        return Page(*row) if row else None
+        return next(map(_page, self._texts(PAGES, "id = ?", item)), None)
 
     def source(self, item: int) -> Source:
-        """Only within the snapshot that gave its number."""
-        query = """SELECT path, location, text FROM pages
-            JOIN documents ON documents.id = document WHERE pages.id = ?"""
-        with self.data.reading() as data:
-            return Source(*data.execute(query, (item,)).fetchone())
+        return self.sources([item])[0]
+
+    def sources(self, items: list[int]) -> list[Source]:
+        """Only within the snapshot that gave their numbers."""
+        pages = self._numbered(PAGES, items)
+        documents = self._numbered(DOCUMENTS, {row[1] for row in pages.values()})
+        number, found = self._found_number(), []
+        for page in map(pages.get, items):
+            if not (page and (document := documents.get(page[1])) and document[1] == number):
+                raise self.data.damaged("an index names a page that the collection does not have")
+            found.append(Source(document[2], page[4], self._own(PAGES, page)[-1]))
+        return found
 
     def hits(self, query: str) -> list[Hit]:
         with self.data.snapshot() as data:
-            number, total = data.execute(_COUNTING, (self.collection,)).fetchone()
-            return KeywordIndex(data, number).search(query, int(total)) if total else []
+            total = data.execute(_COUNTING, (number := self._found_number(),)).fetchone()[0]
+            return KeywordIndex(data, number).search(query, max(int(total), 1)) if total else []
 
     def unknown(self, words: list[str]) -> list[str]:
         """Those that no page has."""
         if not words:
             return []
         with self.data.snapshot() as data:
-            number, total = data.execute(_COUNTING, (self.collection,)).fetchone()
-            if not total:
+            if not data.execute(_COUNTING, (number := self._found_number(),)).fetchone()[0]:
                 return words
             index = KeywordIndex(data, number)
             return [word for word in words if not index.knows(word)]
 
     def skills(self) -> list[Skill]:
-        query = f"SELECT name, description, path, text FROM skills WHERE {_OURS} ORDER BY name"
-        with self.data.reading() as data:
-            return [Skill(*row) for row in data.execute(query, (self.collection,))]
+        rows = (self._own(SKILLS, row) for row in self.data.group(SKILLS, self._found_number()))
+        return sorted((Skill(*row[2:6]) for row in rows), key=lambda skill: skill.name)
 
     def skills_after(self, last: int, count: int) -> list[int]:
         query = f"SELECT id FROM skills WHERE {_OURS} AND id > ? ORDER BY id LIMIT ?"
@@ -195,10 +211,8 @@ class Archive:
             return [item for (item,) in data.execute(query, (self.collection, last, count))]
 
     def numbered_skill(self, item: int) -> Skill | None:
-        query = "SELECT name, description, path, text FROM skills WHERE id = ?"
-        with self.data.reading() as data:
-            row = data.execute(query, (item,)).fetchone()
-        return Skill(*row) if row else None
+        rows = self._texts(SKILLS, "id = ? AND collection = ?", item, self._found_number())
+        return Skill(*rows[0][2:6]) if rows else None
 
     def put_skill(self, name: str, skill: Skill | None) -> list[bytes]:
         """Replace or remove a skill. Returns the keys of blocks that are no longer needed."""
@@ -219,12 +233,10 @@ class Archive:
             return _release(data, gone)
 
     def blocks(self, text: str) -> list[bytes]:
-        with self.data.reading() as data:
-            query = "SELECT key FROM text_blocks WHERE digest = ?"
-            return [key for (key,) in data.execute(query, (text_digest(text),))]
+        return [key for _, key in self.data.group(TEXT_BLOCKS, text_digest(text))]
 
     def note_blocks(self, text: str, keys: list[bytes]) -> None:
-        if unknown := set(keys) - set(self.blocks(text)):
+        if (unknown := set(keys) - set(self.blocks(text))) and self.data.can_write:
             with self.data.changing() as data:
                 query, digest = "INSERT OR IGNORE INTO text_blocks VALUES (?, ?)", text_digest(text)
                 data.executemany(query, ((digest, key) for key in unknown))
@@ -240,11 +252,50 @@ class Archive:
             return _release(data, [digest])
 
     def _number(self, data: sqlite3.Connection) -> int:
-        query = "INSERT OR IGNORE INTO collections VALUES (NULL, ?) RETURNING id"
-        for (number,) in data.execute(query, (self.collection,)).fetchall():
+        if (number := self._found_number()) == _NO_COLLECTION:
+            query = "INSERT INTO collections VALUES (NULL, ?) RETURNING id"
+            ((number,),) = data.execute(query, (self.collection,)).fetchall()
             KeywordIndex(data, number).create()
-        query = "SELECT id FROM collections WHERE name = ?"
-        return int(data.execute(query, (self.collection,)).fetchone()[0])
+        return number
+
+    def _found_number(self) -> int:
+        rows = self.data.group(COLLECTIONS, self.collection)
+        return int(rows[0][0]) if rows else _NO_COLLECTION
+
+    def _document(self, path: str) -> list[Row]:
+        return self.data.group(DOCUMENTS, self._found_number(), path)
+
+    def _pages_of(self, path: str) -> list[Row]:
+        with self.data.snapshot():
+            rows = [row for one in self._document(path) for row in self.data.group(PAGES, one[0])]
+        return sorted((self._own(PAGES, row) for row in rows), key=lambda row: row[2])
+
+    def _numbered(self, table: Table, items: Collection[int]) -> dict[int, Row]:
+        rows = self.data.rows(table, f"id IN ({', '.join('?' * len(items))})", *items)
+        return {row[0]: row for row in rows}
+
+    def _texts(self, table: Table, condition: str, *values: object) -> list[Row]:
+        return [self._own(table, row) for row in self.data.rows(table, condition, *values)]
+
+    def _own(self, table: Table, row: Row) -> Row:
+        if not is_own_text(table, row):
+            raise self.data.damaged(f"{table.describe(row)} fails its digest")
+        return row
+
+
+def is_own_text(table: Table, row: Row) -> bool:
+    """The text's own digest shows damage that is older than the row's seal."""
+    text, digest = table.pick(("text", "digest"), row)
+    return isinstance(text, str) and text_digest(text) == digest
+
+
+def terms_of(path: str, page: Page) -> Terms:
+    return Terms.of(f"{PurePath(path).name}\n{page.heading}\n{page.text}")
+
+
+def _page(row: Row) -> Page:
+    *_, location, heading, text = row
+    return Page(text, location, heading)
 
 
 def _release(data: sqlite3.Connection, digests: Iterable[bytes]) -> list[bytes]:

@@ -109,7 +109,7 @@ class Documents:
 
     def search(self, query: str, *, results: int = DEFAULT_RESULTS) -> Sequence[Source]:
         """The pages that best match in words and meaning, with no chat model."""
-        return [found.source for found in self._finder.find(_check(query, results))[:results]]
+        return [found.source for found in self._finder.find(_check(query, results), results)]
 
     def ask(
         self,

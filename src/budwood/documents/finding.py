@@ -31,14 +31,17 @@ class Finder:
         self._session, self._embedder = session, embedder and embedder.for_documents
         self._has_warned = False
 
-    def find(self, query: str) -> list[Found]:
+    def find(self, query: str, most: int | None = None) -> list[Found]:
         """The best first."""
+        self.archive.index_waiting()
         index = self._whole_index() if any(map(str.isalnum, query)) else None
         with self.data.snapshot():
-            matches = retrieve(query, self.archive.hits(query), index)
-            return [Found(self.archive.source(match.item), match) for match in matches]
+            matches = retrieve(query, self.archive.hits(query), index)[:most]
+            sources = self.archive.sources([match.item for match in matches])
+        return list(map(Found, sources, matches))
 
     def embed(self) -> int:
+        self.archive.index_waiting()
         return index.fill(self._report) if (index := self._index()) else 0
 
     def nearness(self) -> Nearness | None:

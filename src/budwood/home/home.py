@@ -5,13 +5,14 @@ Unlike blocks and their index, none of this can be worked out again.
 
 import hashlib
 import json
-import sqlite3
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from budwood.home import database
+from budwood.home.tables import PINNED, PINS, REMOVED, SETTINGS
 from budwood.home.user_data import UserData
 from budwood.util.errors import InputError
 from budwood.util.files import make_private_folder, write_atomically
@@ -22,7 +23,6 @@ MAX_LIMIT = 10**18
 MAX_NAME = 200
 
 _WARMED = "warming of pin "
-_REMOVED = "CREATE TABLE IF NOT EXISTS removed (number INTEGER PRIMARY KEY, key BLOB NOT NULL)"
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ class Home:
 
     def settle(self, name: str, value: str) -> str:
         """The first value that this setting was ever given."""
-        with self._settings.changing() as data:
-            data.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, value))
-            query = "SELECT value FROM settings WHERE name = ?"
-            return str(data.execute(query, (name,)).fetchone()[0])
+        if self._setting(name) is None:
+            with self._settings.changing() as data:
+                data.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, value))
+        return str(self._setting(name))
 
     def check_format(self) -> None:
         _check_format(self.folder)
@@ -56,9 +56,7 @@ class Home:
     def limit(self) -> int:
         if not self._settings.exists():
             return DEFAULT_LIMIT
-        with self._settings.reading() as data:
-            row = data.execute("SELECT value FROM settings WHERE name = 'limit'").fetchone()
-        return int(row[0]) if row else DEFAULT_LIMIT
+        return int(self._setting("limit", DEFAULT_LIMIT))
 
     def set_limit(self, size: int) -> None:
         if not 0 <= size <= MAX_LIMIT:
@@ -68,10 +66,9 @@ class Home:
 
     def find_pin(self, name: str) -> tuple[Pin, list[bytes]] | None:
         check_name("pin", name)
-        with self._settings.reading() as data:
-            row = data.execute("SELECT recipe, tokens FROM pins WHERE name = ?", (name,)).fetchone()
-            keys = _pinned_keys(data, name)
-        return (Pin(name, json.loads(row[0]), row[1]), keys) if row else None
+        with self._settings.snapshot():
+            rows, keys = self._settings.group(PINS, name), self._pinned_keys(name)
+        return (_pin(*rows[0]), keys) if rows else None
 
     def pin(self, pin: Pin, keys: list[bytes]) -> None:
         """Replaces a pin of the same name."""
@@ -105,7 +102,7 @@ class Home:
             found = (
                 self.find_pin(name)
                 for name in self.pin_names()
-                if notes.get(_WARMED + name) != _warming(fingerprint, _pinned_keys(data, name))
+                if notes.get(_WARMED + name) != _warming(fingerprint, self._pinned_keys(name))
             )
             return [pin for pin, _ in filter(None, found)]
 
@@ -118,13 +115,10 @@ class Home:
             data.execute("DELETE FROM pinned WHERE pin = ?", (name,))
 
     def pin_names(self) -> list[str]:
-        with self._settings.reading() as data:
-            return [name for (name,) in data.execute("SELECT name FROM pins ORDER BY name")]
+        return [row[0] for row in self._settings.rows(PINS, "1 ORDER BY name")]
 
     def pins(self) -> list[Pin]:
-        with self._settings.reading() as data:
-            rows = data.execute("SELECT name, recipe, tokens FROM pins ORDER BY name")
-            return [Pin(name, json.loads(recipe), tokens) for name, recipe, tokens in rows]
+        return [_pin(*row) for row in self._settings.rows(PINS, "1 ORDER BY name")]
 
     def is_pinned(self, key: bytes) -> bool:
         with self._settings.reading() as data:
@@ -133,16 +127,13 @@ class Home:
     def note_removed(self, keys: list[bytes]) -> None:
         """A remote may hold these blocks though it never heard of their text."""
         with self._settings.changing() as data:
-            data.execute(_REMOVED)
             data.executemany("INSERT INTO removed VALUES (NULL, ?)", ((key,) for key in keys))
 
     def removed_since_push(self, remote: str) -> tuple[set[bytes], Callable[[], None]]:
         """Their keys, and what to call once the remote has none of them."""
         name = f"removals sent to {remote}"
-        with self._settings.changing() as data:
-            data.execute(_REMOVED)
-            sent = "coalesce((SELECT value FROM settings WHERE name = ?), 0)"
-            rows = dict(data.execute(f"SELECT * FROM removed WHERE number > {sent}", (name,)))
+        unsent = self._settings.rows(REMOVED, "number > ?", self._setting(name, 0))
+        rows = {row[0]: row[1] for row in unsent}
 
         def mark_sent() -> None:
             with self._settings.changing() as data:
@@ -155,11 +146,17 @@ class Home:
     def close(self) -> None:
         self._settings.close()
 
+    def _setting(self, name: str, default: object = None) -> Any:
+        return next((value for _, value in self._settings.group(SETTINGS, name)), default)
+
+    def _pinned_keys(self, name: str) -> list[bytes]:
+        return [key for _, key in self._settings.group(PINNED, name)]
+
 
 def prepare_folder(folder: Path) -> None:
     _check_format(folder)
     make_private_folder(folder)
-    if not (folder / "format").exists():
+    if not (folder / "format").exists() and os.access(folder, os.W_OK):
         write_atomically(folder / "format", [b"%d\n" % FORMAT])
 
 
@@ -172,8 +169,8 @@ def _check_format(folder: Path) -> None:
         raise database.NewerFormatError(folder, found, FORMAT)
 
 
-def _pinned_keys(data: sqlite3.Connection, name: str) -> list[bytes]:
-    return [key for (key,) in data.execute("SELECT key FROM pinned WHERE pin = ?", (name,))]
+def _pin(name: str, recipe: str, tokens: int) -> Pin:
+    return Pin(name, json.loads(recipe), tokens)
 
 
 def _warming(fingerprint: str, keys: list[bytes]) -> str:

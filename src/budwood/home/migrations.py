@@ -1,8 +1,7 @@
 """The schema of each user database, as numbered migrations. Add at the end, and never edit one.
 
-A new number locks every older Budwood out of that database. So `removed` in settings and `agreed`
-in the other two, which an older one can ignore, are made on first use and may be absent. So are
-the tables `keywords_N`, one for each collection of documents.
+A new number locks every older Budwood out of that database. A new table or column is also listed in
+tables.py. The tables `keywords_N`, one for each collection of documents, are made on first use.
 """
 
 import sqlite3
@@ -199,22 +198,45 @@ _SAVINGS_1 = (
     )""",
 )
 
+_SEALS = (
+    """CREATE TABLE seals (
+        kind TEXT, grouping BLOB, digest BLOB, PRIMARY KEY (kind, grouping, digest)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE history (lineage, format, commits, position, digest)",
+)
+# These two were once made on first use.
+_REMOVED = "CREATE TABLE IF NOT EXISTS removed (number INTEGER PRIMARY KEY, key BLOB NOT NULL)"
+_AGREED = """CREATE TABLE IF NOT EXISTS agreed (
+    remote TEXT, address TEXT, version TEXT NOT NULL, PRIMARY KEY (remote, address)
+) WITHOUT ROWID"""
+_UNINDEXED = """CREATE TABLE unindexed (
+    collection INTEGER, page INTEGER, PRIMARY KEY (collection, page)
+) WITHOUT ROWID"""
+
 MIGRATIONS: dict[str, Sequence[Migration]] = {
-    "settings": [_SETTINGS_1],
-    "library": [_LIBRARY_1, _LIBRARY_2, _LIBRARY_3, _LIBRARY_4],
-    "connections": [_CONNECTIONS_1],
-    "documents": [_DOCUMENTS_1, _DOCUMENTS_2],
-    "conversations": [_CONVERSATIONS_1],
-    "savings": [_SAVINGS_1],
+    "settings": [_SETTINGS_1, (*_SEALS, _REMOVED)],
+    "library": [_LIBRARY_1, _LIBRARY_2, _LIBRARY_3, _LIBRARY_4, (*_SEALS, _AGREED)],
+    "connections": [_CONNECTIONS_1, _SEALS],
+    "documents": [_DOCUMENTS_1, _DOCUMENTS_2, (*_SEALS, _AGREED, _UNINDEXED)],
+    "conversations": [_CONVERSATIONS_1, _SEALS],
+    "savings": [_SAVINGS_1, _SEALS],
 }
 """A database's `user_version` is how many of its list it has had."""
 
-TEXT_TABLES = {
-    "settings": ["pins"],
-    "library": ["entries"],
-    "connections": ["connections"],
-    "documents": ["pages", "skills"],
-    "conversations": ["conversations", "turns"],
-    "savings": [],
-}
-"""Deleting a row of one of these also deletes the database's backups, which hold its text."""
+
+def apply(data: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
+    # `executescript` and `with` commit unasked, which would leave half a migration.
+    data.set_authorizer(
+        lambda action, *_: (
+            sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
+        )
+    )
+    try:
+        for migration in migrations:
+            if callable(migration):
+                migration(data)
+            else:
+                for statement in migration:
+                    data.execute(statement)
+    finally:
+        data.set_authorizer(None)

@@ -1,9 +1,11 @@
 """One tenant's databases. Whoever holds a `Tenant` has no way from it to another's."""
 
+import os
 import re
 from pathlib import Path
 
 from budwood.home.home import prepare_folder
+from budwood.home.migrations import MIGRATIONS
 from budwood.home.user_data import UserData
 from budwood.util.errors import InputError
 from budwood.util.files import make_private_folder
@@ -25,7 +27,9 @@ class Tenant:
     def database(self, name: str) -> UserData:
         """One connection for each name, which all collections share."""
         path = self._folder / f"{name}.sqlite"
-        return self._opened.setdefault(name, UserData(path, self._prepare))
+        return self._opened.get(name) or self._opened.setdefault(
+            name, UserData(path, self._prepare)
+        )
 
     def derived_folder(self) -> Path:
         """For files that can be made again, such as an index of a connected database's values."""
@@ -43,6 +47,13 @@ class Tenant:
 
     def _prepare(self) -> None:
         prepare_folder(self._home)
-        if self.name:
+        if self.name and os.access(self._home, os.W_OK):
             make_private_folder(self._folder.parent)
             make_private_folder(self._folder)
+
+
+def databases_in(home: Path) -> list[UserData]:
+    """Every tenant's that exist, or once did. None is opened."""
+    names = sorted(filter(TENANT.fullmatch, (folder.name for folder in home.glob("tenants/*/"))))
+    every = (Tenant(home, tenant).database(name) for tenant in ("", *names) for name in MIGRATIONS)
+    return [data for data in every if data.exists()]

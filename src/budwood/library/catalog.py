@@ -3,12 +3,14 @@
 import contextlib
 import datetime
 import json
+import sqlite3
 from collections.abc import Iterator
 from dataclasses import astuple, replace
 from typing import Any
 
 from budwood.home import Tenant
 from budwood.home.home import check_name
+from budwood.home.tables import ENTRIES, ENTRY_BLOCKS, PLACES, REMEMBERED, Row
 from budwood.library.entry import Entry
 from budwood.library.wording import digest, problem_key, shape_of
 from budwood.search import shortlist
@@ -22,13 +24,15 @@ _SHORTEST_ID = 4
 
 _FIELDS = """id, problem, answer, program, tests, setup, evidence, author, tokens, created,
     superseded, name, solution, sql"""
-_SELECT = f"SELECT {_FIELDS} FROM entries WHERE collection = ?"
 _IS_CORRECTION = "(program IS NULL AND solution IS NULL)"
 _EXAMPLES = f"shape = ? AND superseded = 0 AND {_IS_CORRECTION} = 0"
 
 
 def id_of(entry: Entry) -> str:
-    key = problem_key(entry.problem)
+    return _id(entry, problem_key(entry.problem))
+
+
+def _id(entry: Entry, key: str) -> str:
     written = [entry.solution] if entry.solution else []
     written += ["sql", entry.sql] if entry.sql else []
     return digest([key, entry.answer, entry.program, entry.tests, entry.setup, *written])[:16]
@@ -42,6 +46,11 @@ class Catalog:
         self._tenant = tenant
         self.data = tenant.database("library")
         self.changing = self.data.changing
+
+    @property
+    def can_write(self) -> bool:
+        """Not on a read-only home, nor in a frozen view. What only saves time is then skipped."""
+        return self.data.can_write
 
     def get(self, id: str) -> Entry | None:
         return next(iter(self.where("id = ?", id)), None)
@@ -63,8 +72,18 @@ class Catalog:
 
     def with_problem(self, problem: str) -> list[Entry]:
         """Those that stand, newest first."""
-        where = "problem_key = ? AND +superseded = 0 ORDER BY created DESC, +number DESC"
-        return self.where(where, problem_key(problem))
+        rows = sorted(self.data.group(ENTRIES, self.collection, problem_key(problem)))
+        standing = [entry for entry in map(self._checked, rows) if not entry.superseded]
+        return sorted(standing, key=lambda entry: entry.created)[::-1]
+
+    def in_wording(self, wording: int | None) -> list[Entry]:
+        """Those that stand, oldest first. None is missing, since a method rests on them all."""
+        with self.data.snapshot():
+            places = self.data.group(PLACES, self.collection, wording)
+            entries = self.where("wording IS ? ORDER BY number", wording)
+        if sorted(place[1] for place in places) != sorted(entry.id for entry in entries):
+            raise self.data.damaged("an entry cannot be found by its wording")
+        return [entry for entry in entries if not entry.superseded]
 
     def with_shape(self, shape: str, count: int) -> list[Entry]:
         """The newest that stand and have a program or a written solution."""
@@ -102,11 +121,8 @@ class Catalog:
                 ON CONFLICT (collection, id) DO UPDATE SET superseded = 0""",
                 (self.collection, key, shape, _first_wording(entry), *row),
             )
-            if entry.sql:
-                return entry
-            query = "INSERT OR IGNORE INTO shapes VALUES (NULL, ?, ?) RETURNING number"
-            for (number,) in data.execute(query, (self.collection, shape)).fetchall():
-                shortlist.add(data, self.collection, number, entry.problem)
+            if not entry.sql:
+                _index(data, self.collection, shape, entry.problem)
         return entry
 
     def supersede(self, entry: Entry) -> None:
@@ -137,15 +153,13 @@ class Catalog:
                     shortlist.remove(data, number)
 
     def note_blocks(self, entry: Entry, keys: list[bytes]) -> None:
-        if set(keys) - set(self.blocks(entry)):
+        if set(keys) - set(self.blocks(entry)) and self.can_write:
             with self.changing() as data:
                 rows = ((self.collection, entry.id, key) for key in keys)
                 data.executemany("INSERT OR IGNORE INTO entry_blocks VALUES (?, ?, ?)", rows)
 
     def blocks(self, entry: Entry) -> list[bytes]:
-        with self.data.reading() as data:
-            query = "SELECT key FROM entry_blocks WHERE collection = ? AND id = ?"
-            return [key for (key,) in data.execute(query, (self.collection, entry.id))]
+        return [row[-1] for row in self.data.group(ENTRY_BLOCKS, self.collection, entry.id)]
 
     def remember(self, key: object, value: object) -> None:
         """Keep the result of long work, so that a run that is started again can skip it."""
@@ -162,14 +176,12 @@ class Catalog:
             rows += data.execute("SELECT key, value FROM remembered WHERE rowid > ?", last)
 
     def add_remembered(self, rows: list[tuple[str, str]]) -> None:
-        with self.changing() as data:
+        with self.changing(derived=True) as data:
             data.executemany("REPLACE INTO remembered VALUES (?, ?)", rows)
 
     def recollect(self, key: object) -> Any:
-        with self.data.reading() as data:
-            query = "SELECT value FROM remembered WHERE key = ?"
-            row = data.execute(query, (digest([self.collection, key]),)).fetchone()
-        return json.loads(row[0]) if row else None
+        rows = self.data.rows(REMEMBERED, "key = ?", digest([self.collection, key]))
+        return json.loads(rows[0][1]) if rows else None
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator["Catalog"]:
@@ -184,9 +196,13 @@ class Catalog:
             yield view
 
     def where(self, condition: str, *values: object) -> list[Entry]:
-        with self.data.reading() as data:
-            rows = data.execute(f"{_SELECT} AND {condition}", (self.collection, *values)).fetchall()
-        return [_entry(*row) for row in rows]
+        rows = self.data.rows(ENTRIES, f"collection = ? AND {condition}", self.collection, *values)
+        return list(map(self._checked, rows))
+
+    def _checked(self, row: Row) -> Entry:
+        if entry := entry_in(row):
+            return entry
+        raise self.data.damaged(f"{ENTRIES.describe(row)} does not match its id")
 
 
 def _shape(entry: Entry) -> str:
@@ -197,6 +213,26 @@ def _first_wording(entry: Entry) -> int | None:
     return QUERIES if entry.sql else None
 
 
-def _entry(*row: Any) -> Entry:
-    fields: list[Any] = [*row[:4], tuple(json.loads(row[4])), *row[5:10], bool(row[10]), *row[11:]]
-    return Entry(*fields)
+def entry_in(row: Row) -> Entry | None:
+    """`None` unless its id is the digest of its content, which shows damage older than its seal."""
+    _, _, key, _, *fields = row
+    try:
+        fields[4], fields[10] = tuple(json.loads(fields[4])), bool(fields[10])
+        entry = Entry(*fields)
+        return entry if key == problem_key(entry.problem) and entry.id == _id(entry, key) else None
+    except (TypeError, ValueError):
+        return None
+
+
+def index_again(data: sqlite3.Connection) -> None:
+    """In a rebuilt file. Wordings, families and vectors follow with the first question."""
+    data.execute("UPDATE entries SET wording = ? WHERE sql IS NOT NULL", (QUERIES,))
+    query = "SELECT collection, shape, problem FROM entries WHERE sql IS NULL ORDER BY number"
+    for row in data.execute(query):
+        _index(data, *row)
+
+
+def _index(data: sqlite3.Connection, collection: str, shape: str, problem: str) -> None:
+    query = "INSERT OR IGNORE INTO shapes VALUES (NULL, ?, ?) RETURNING number"
+    for (number,) in data.execute(query, (collection, shape)).fetchall():
+        shortlist.add(data, collection, number, problem)

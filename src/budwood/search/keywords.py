@@ -4,10 +4,13 @@ import math
 import re
 import sqlite3
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
+from budwood.home.database import Damage
 from budwood.search.words import root, words
 
 MAX_QUERY_WORDS = 64
+_NOT_IN_TERMS = re.compile(r"[^a-z0-9 \x80-\U0010ffff]")
 _SHORTLIST = 24
 _WINDOW = 30
 _COMMON_SHARE = 0.25
@@ -43,6 +46,18 @@ class Hit:
         return sum(self.matched.values())
 
 
+class Terms(NamedTuple):
+    """Making them takes most of the time, so it can be done before the write lock is taken."""
+
+    stems: str
+    roots: str
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        stems = words(text)
+        return cls(" ".join(stems), " ".join(map(_root_term, stems)))
+
+
 class KeywordIndex:
     """One FTS5 table, so that its statistics are those of its own texts alone."""
 
@@ -58,12 +73,19 @@ class KeywordIndex:
             f"CREATE VIRTUAL TABLE {self._table}_terms USING fts5vocab({self._table}, row)"
         )
 
-    def add(self, row: int, text: str) -> None:
-        stems = words(text)
-        self._execute(
-            f"INSERT INTO {self._table} (rowid, stems, roots) VALUES (?, ?, ?)",
-            (row, " ".join(stems), " ".join(map(_root_term, stems))),
-        )
+    def add(self, row: int, text: str | Terms) -> None:
+        terms = Terms.of(text) if isinstance(text, str) else text
+        query = f"INSERT INTO {self._table} (rowid, stems, roots) VALUES (?, ?, ?)"
+        self._execute(query, (row, *terms))
+
+    def holds_just(self, rows: set[int]) -> bool:
+        """SQLite checks the index against the terms, but not letter case or what lies between."""
+        held = set()
+        for row, *terms in self._execute(f"SELECT rowid, stems, roots FROM {self._table}"):
+            if not all(isinstance(one, str) and not _NOT_IN_TERMS.search(one) for one in terms):
+                return False
+            held.add(row)
+        return held == rows
 
     def remove(self, row: int) -> None:
         self._execute(f"DELETE FROM {self._table} WHERE rowid = ?", (row,))
@@ -102,7 +124,7 @@ class KeywordIndex:
         ).fetchall()
         whole = sum(weights.values())
         shares = {word: weight / whole for word, weight in weights.items()}
-        hits = [self._hit(row, score / rows[0][1], shares) for row, score in rows]
+        hits = [self._hit(row, (score or 0) / (rows[0][1] or 1), shares) for row, score in rows]
         return sorted(hits, key=lambda hit: -hit.score)
 
     def knows(self, word: str) -> bool:
@@ -117,7 +139,9 @@ class KeywordIndex:
 
     def _hit(self, row: int, relevance: float, shares: dict[str, float]) -> Hit:
         query = f"SELECT stems FROM {self._table} WHERE rowid = ?"
-        stems = self._execute(query, (row,)).fetchone()[0].split()
+        if not isinstance(terms := (self._execute(query, (row,)).fetchone() or [None])[0], str):
+            raise Damage("its index of words names a page that is not there")
+        stems = terms.split()
         by_root = {root(word): word for word in shares}
         found = [
             (at, stem, shares[stem])

@@ -19,6 +19,15 @@ def remove(connection: sqlite3.Connection, row: int) -> None:
     connection.execute("DELETE FROM terms WHERE rowid = ?", (row,))
 
 
+def holds_just(connection: sqlite3.Connection, rows: set[int]) -> bool:
+    """SQLite checks the index against the terms, but not letter case or what lies between."""
+    held = dict(connection.execute("SELECT rowid, hashes FROM terms"))
+    is_plain = (
+        isinstance(one, str) and not one.strip("0123456789abcdef ") for one in held.values()
+    )
+    return held.keys() == rows and all(is_plain)
+
+
 def best(connection: sqlite3.Connection, scope: str, query: str, count: int) -> list[int]:
     """Rows that share the most and the rarest terms. A common term is read only in part."""
     scores: dict[int, float] = collections.defaultdict(float)

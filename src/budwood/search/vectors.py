@@ -11,6 +11,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from budwood.home.user_data import UserData
@@ -72,7 +73,7 @@ class VectorIndex:
             texts = {item: corpus.passages(item) for item in items}
             rows = iter(encode(self._embedder, [text for some in texts.values() for text in some]))
             vectors = {n: b"".join(next(rows).tobytes() for _ in some) for n, some in texts.items()}
-            with corpus.data.changing() as data:
+            with corpus.data.changing(derived=True) as data:
                 left = corpus.items_after(items[0] - 1, len(items))
                 data.executemany(
                     f"INSERT OR IGNORE INTO {corpus.table} VALUES (?, ?, ?, ?)",
@@ -111,7 +112,16 @@ class VectorIndex:
         if (left, self._stored(data, held.last)) != (len(held.items), held.last_vector):
             held.clear()
         reading = f"SELECT item, vector {rows} AND item > ? ORDER BY item"
-        held.extend(data.execute(reading, (*self._key, held.last)))
+        held.extend(
+            map(partial(self._checked, held), data.execute(reading, (*self._key, held.last)))
+        )
+
+    def _checked(self, held: _Matrix, row: tuple[int, bytes]) -> tuple[int, bytes]:
+        """Only its form: a vector ranks texts, and each text is checked when it is used."""
+        item, vector = row
+        if not (isinstance(item, int) and isinstance(vector, bytes)) or len(vector) % held.width:
+            raise self._corpus.data.damaged(f"a row of {self._corpus.table} is no vector")
+        return row
 
     def _last_stored(self, data: sqlite3.Connection) -> int:
         query = f"SELECT max(item) FROM {self._corpus.table} WHERE {_OURS}"
@@ -127,26 +137,26 @@ class _Matrix:
     """A copy in memory of the stored vectors, with a row for each passage."""
 
     def __init__(self, width: int) -> None:
-        self.lock, self._width = threading.Lock(), width
+        self.lock, self.width = threading.Lock(), width
         self.clear()
 
     def clear(self) -> None:
         self.items, self.last, self.last_vector = list[int](), 0, b""
         self._bytes, self._starts = bytearray(), list[int]()
-        self._sum = _decoded(b"", self._width).sum(axis=0, keepdims=True, dtype="i8")
+        self._sum = _decoded(b"", self.width).sum(axis=0, keepdims=True, dtype="i8")
 
     def extend(self, rows: Iterable[tuple[int, bytes]]) -> None:
         # Read first, so that an error meanwhile leaves this as it was.
-        new, before = list(rows), len(self._bytes) // self._width
+        new, before = list(rows), len(self._bytes) // self.width
         for item, vector in new:
             self.items.append(item)
-            self._starts.append(len(self._bytes) // self._width)
+            self._starts.append(len(self._bytes) // self.width)
             self._bytes += vector
             self.last, self.last_vector = item, vector
-        self._sum += _decoded(self._bytes, self._width)[before:].sum(axis=0, dtype="i8")
+        self._sum += _decoded(self._bytes, self.width)[before:].sum(axis=0, dtype="i8")
 
     def mean(self) -> Rounded:
-        mean: Rounded = (self._sum * self._width / max(len(self._bytes), 1)).round().astype("i1")
+        mean: Rounded = (self._sum * self.width / max(len(self._bytes), 1)).round().astype("i1")
         return mean
 
     def nearest(self, query: Rounded, passages: int) -> list[int]:
@@ -155,7 +165,7 @@ class _Matrix:
 
         if not self.items:
             return []
-        rows = _decoded(self._bytes, self._width)
+        rows = _decoded(self._bytes, self.width)
         found = search(rows, query[0], min(passages, len(rows)), "ip", exact=True, threads=1)
         return [self.items[bisect.bisect(self._starts, row) - 1] for row in found.keys.tolist()]
 

@@ -76,8 +76,17 @@ class BlockFiles:
         self.discard_index()
         return self._change(work)
 
+    def survey(self, work: Callable[[Index], _Result]) -> _Result:
+        """As `change`, for work that only tidies the index. A read-only home has a private one."""
+        return self.read(work) if self.is_read_only() else self.change(work)
+
+    def is_read_only(self) -> bool:
+        return self.home.folder.is_dir() and not database.is_writable(self._index_path)
+
     def _connect(self) -> Index:
         self.home.prepare()
+        if self.is_read_only():
+            return self._private_index()
         make_private_folder(self.folder)
         connection = database.connect(
             self._index_path, SCHEMA, FORMAT, on_create=lambda new: self.adopt_all(Index(new))
@@ -87,7 +96,20 @@ class BlockFiles:
         connection.execute("PRAGMA secure_delete = ON")
         return Index(connection)
 
+    def _private_index(self) -> Index:
+        if self._index_path.exists():
+            with contextlib.closing(database.open_file(self._index_path)) as stored:
+                if database.known_version(stored, self._index_path, FORMAT):
+                    return Index(database.copy(stored, None))
+        index = Index(database.open_scratch(None))
+        for statement in SCHEMA:
+            index.connection.execute(statement)
+        self.adopt_all(index)
+        return index
+
     def _change(self, work: Callable[[Index], _Result]) -> _Result:
+        if self.is_read_only():
+            raise database.read_only_error(self.home.folder)
         with self._writing:
             index = self._writer = self._writer or self._connect()
             with database.transaction(index.connection):
@@ -153,8 +175,7 @@ class BlockFiles:
 
     def discard_index(self) -> None:
         self.close()
-        for suffix in ("-wal", "-shm", ""):
-            Path(f"{self._index_path}{suffix}").unlink(missing_ok=True)
+        database.remove_files(self._index_path)
 
     def close(self) -> None:
         with self._writing, self._reading:

@@ -81,7 +81,17 @@ class Index:
         return [row[0] for row in self._execute("SELECT key FROM blocks WHERE parent = ?", (key,))]
 
     def is_sound(self) -> bool:
-        return self._execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        """As a file, and in its sums."""
+        if self._execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
+            return False
+        for fingerprint, parts in self._execute("SELECT * FROM configurations"):
+            if not isinstance(fingerprint, bytes) or not isinstance(json.loads(parts), dict):
+                return False
+        query = """SELECT (SELECT blocks, tokens, bytes FROM totals) =
+            (SELECT count(*), total(tokens), total(bytes) FROM blocks) AND NOT EXISTS
+            (SELECT 1 FROM blocks AS own
+                WHERE children != (SELECT count(*) FROM blocks WHERE parent = own.key))"""
+        return bool(self._execute(query).fetchone()[0])
 
     def add(self, link: Link, size: int) -> None:
         self.remove(link.key)

@@ -32,11 +32,11 @@ class BlockTransfer:
             return [Listed(*row) for row in index.rows()]
 
         with reporting_faults(self._home):
-            return parents_first(self._files.change(listed))
+            return parents_first(self._files.survey(listed))
 
     def configurations(self) -> dict[bytes, dict[str, str]]:
         with reporting_faults(self._home):
-            return self._files.change(Index.configurations)
+            return self._files.survey(Index.configurations)
 
     def take(self, file: Path, parts: Mapping[str, str], keep: Keep) -> bool:
         """Move in a checked file from the same disk. False if there is no room for it."""

@@ -1,14 +1,17 @@
 """Looking after a store: figures, checks, repair, the limit and pins."""
 
 import contextlib
+import logging
 import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from budwood.home import database
 from budwood.home.home import Home
 from budwood.home.scratch import clear_abandoned
+from budwood.home.tenant import databases_in
 from budwood.store.block import DamagedBlockError, check_file
 from budwood.store.files import BlockFiles
 from budwood.store.index import Index
@@ -30,9 +33,15 @@ class StoreStats:
 @dataclass(frozen=True)
 class CheckReport:
     checked: int
+    """How many blocks."""
     damaged: list[str]
     """One line for each fault found."""
     repaired: bool
+    databases: int = 0
+    lost: list[str] = field(default_factory=list)
+    """One line for each thing of yours that a repair could not save."""
+    kept: list[str] = field(default_factory=list)
+    """The folders that now hold the damaged files."""
 
     @property
     def ok(self) -> bool:
@@ -47,25 +56,38 @@ class GcReport:
     limit: int
 
 
+CheckData = Callable[[Path, bool, OnProgress], CheckReport]
+"""Checks a home's user databases, or repairs them. That takes the layers above this one."""
+
+
 class Upkeep:
     """Each method is safe while other processes use the store."""
 
-    def __init__(self, home: Home, on_progress: OnProgress = ignore_progress) -> None:
+    def __init__(
+        self,
+        home: Home,
+        on_progress: OnProgress = ignore_progress,
+        check_data: CheckData | None = None,
+    ) -> None:
+        self._check_data = check_data
         self._home = home
         self._files = BlockFiles(home)
         self._on_progress = on_progress
 
     def stats(self) -> StoreStats:
         with reporting_faults(self._home):
-            totals = self._files.change(Index.totals)
+            totals = self._files.survey(Index.totals)
         home = self._home
         return StoreStats(*totals, home.limit(), home.pin_names(), str(home.folder))
 
     def check(self, *, repair: bool = False) -> CheckReport:
-        """Read every block whole. `repair` drops the damaged ones; they are made again on use."""
+        """Read every tenant's databases and every block whole.
+
+        `repair` rebuilds damaged databases, and drops damaged blocks, which are made again on use.
+        """
+        report = self.check_data(repair=repair)
         with reporting_faults(self._home):
-            self._home.pins()
-            damaged = []
+            damaged = list(report.damaged)
             if (keys := self._indexed_keys()) is None:
                 damaged.append("index.sqlite: it is corrupt")
                 if repair:
@@ -75,17 +97,52 @@ class Upkeep:
             for done, key in enumerate(every, 1):
                 fault = self._fault(key)
                 if fault and usable_index:
-                    fault = self._files.change(partial(self._confirm, key, repair))
+                    fault = (self._files.change if repair else self._files.survey)(
+                        partial(self._confirm, key, repair)
+                    )
                 if fault:
                     damaged.append(f"{self._files.path(key).name}: {fault}")
                 self._on_progress(Progress("Checking blocks", done, len(every), "items"))
             if repair:
-                self.gc()
-        return CheckReport(len(every), damaged, repair)
+                self._evict()
+        return replace(report, checked=len(every), damaged=damaged)
+
+    def check_data(self, *, repair: bool = False) -> CheckReport:
+        """As `check`, without the blocks."""
+        self._home.check_format()
+        if self._check_data is None:
+            return CheckReport(0, [], repair)
+        return self._check_data(self._home.folder, repair, self._on_progress)
+
+    def repair(self) -> CheckReport:
+        """Save all that can be saved. The report says what was lost."""
+        return self.check(repair=True)
 
     def gc(self) -> GcReport:
-        """Tidy up after crashes, and evict down to the limit."""
+        """Tidy up after crashes, evict down to the limit, and clear removed text from snapshots."""
+        report = self._evict()
+        for data in databases_in(self._home.folder):
+            try:
+                with contextlib.closing(data):
+                    data.forget_removed()
+            except BudwoodError as error:
+                logging.getLogger("budwood").warning("Its snapshots stay as they are: %s", error)
+        return report
 
+    def set_limit(self, size: int | str) -> GcReport:
+        """`size` is in bytes, or text such as `20GB`. Pins stay even if they exceed it."""
+        self._home.set_limit(parse_size(size) if isinstance(size, str) else size)
+        return self._evict()
+
+    def unpin(self, name: str) -> None:
+        """Forget the pin and its text. Its blocks stay until they are evicted."""
+        self._home.unpin(name)
+        self._evict()
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _evict(self) -> GcReport:
         def collect(index: Index) -> GcReport:
             self._files.incoming.unlink(missing_ok=True)
             clear_abandoned(self._home.folder)
@@ -99,24 +156,11 @@ class Upkeep:
         with reporting_faults(self._home):
             return self._files.change(collect)
 
-    def set_limit(self, size: int | str) -> GcReport:
-        """`size` is in bytes, or text such as `20GB`. Pins stay even if they exceed it."""
-        self._home.set_limit(parse_size(size) if isinstance(size, str) else size)
-        return self.gc()
-
-    def unpin(self, name: str) -> None:
-        """Forget the pin and its text. Its blocks stay until they are evicted."""
-        self._home.unpin(name)
-        self.gc()
-
-    def close(self) -> None:
-        self._files.close()
-
     def _indexed_keys(self) -> list[bytes] | None:
         try:
             return self._files.read(lambda index: index.keys() if index.is_sound() else None)
-        except sqlite3.DatabaseError as error:
-            if not database.is_corrupt(error):
+        except (*database.UNREADABLE, TypeError, ValueError) as error:
+            if not database.may_be_damage(error):
                 raise
             return None
 

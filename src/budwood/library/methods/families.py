@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from budwood.home.tables import FAMILIES, PLACES, WORDINGS
 from budwood.library.catalog import Catalog
 from budwood.library.entry import Entry
 from budwood.library.methods.fitting import fit
@@ -46,16 +47,14 @@ def family_name(method: str) -> str:
 
 
 def fitted(catalog: Catalog, number: int) -> Family:
-    with catalog.data.reading() as data:
-        query = "SELECT name, changes, fitted_at, rules FROM families WHERE number = ?"
-        row = data.execute(query, (number,)).fetchone()
-    if row is None:
+    rows = catalog.data.group(FAMILIES, number)
+    if not rows or rows[0][1] != catalog.collection:
         return Family("", [])
-    name, changes, fitted_at, stored = row
+    _, _, name, changes, fitted_at, stored = rows[0]
     if fitted_at == (now := f"{_FITTING} {changes}"):
         return Family(name, _parsed(stored))
     rules = fit(list(wordings_of(catalog, number).values()), corrections(catalog))
-    if not catalog.is_frozen:
+    if catalog.can_write:
         with catalog.changing() as data:
             # Not if another process has changed the entries meanwhile.
             query = "UPDATE families SET fitted_at = ?, rules = ? WHERE number = ? AND changes = ?"
@@ -71,24 +70,21 @@ def fitted(catalog: Catalog, number: int) -> Family:
 
 def wordings_of(catalog: Catalog, family: int) -> dict[int, list[Entry]]:
     """The entries that stand, oldest first."""
-    with catalog.data.reading() as data:
-        query = "SELECT number FROM wordings WHERE family = ? ORDER BY number"
-        numbers = [number for (number,) in data.execute(query, (family,))]
-    standing = "wording = ? AND superseded = 0 ORDER BY number"
-    return {number: found for number in numbers if (found := catalog.where(standing, number))}
+    numbers = sorted(row[0] for row in catalog.data.group(WORDINGS, family))
+    return {number: found for number in numbers if (found := catalog.in_wording(number))}
 
 
 def corrections(catalog: Catalog) -> list[Entry]:
-    return catalog.where("wording = 0 AND superseded = 0 ORDER BY number")
+    return catalog.in_wording(0)
 
 
 def place_of(catalog: Catalog, entry: Entry) -> tuple[int, int] | None:
     """Its wording and its family."""
-    with catalog.data.reading() as data:
-        query = """SELECT wording, family FROM entries JOIN wordings ON wordings.number = wording
-            WHERE entries.collection = ? AND id = ?"""
-        row = data.execute(query, (catalog.collection, entry.id)).fetchone()
-    return (row[0], row[1]) if row else None
+    data = catalog.data
+    for *_, wording in data.rows(PLACES, "collection = ? AND id = ?", catalog.collection, entry.id):
+        for _, _, family, _ in data.rows(WORDINGS, "number = ?", wording):
+            return wording, family
+    return None
 
 
 def fit_those_of(catalog: Catalog, entries: Collection[Entry], on_progress: OnProgress) -> None:

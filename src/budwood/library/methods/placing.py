@@ -9,6 +9,7 @@ import re
 import sqlite3
 from fractions import Fraction
 
+from budwood.home.tables import PLACES
 from budwood.library.catalog import Catalog
 from budwood.library.entry import Entry
 from budwood.library.methods.alignment import align, in_units_of, is_name
@@ -28,11 +29,10 @@ _SHORTEST_NAME = 7
 
 def place_entries(catalog: Catalog, on_progress: OnProgress = ignore_progress) -> None:
     """Each few are committed, so that a large library from an earlier release resumes."""
-    with catalog.data.reading() as data:
-        query = "SELECT count(*) FROM entries WHERE collection = ? AND wording IS NULL"
-        total = 0 if catalog.is_frozen else data.execute(query, (catalog.collection,)).fetchone()[0]
+    # As a checked set, since a method must not outlive a correction that an index has lost.
+    total = 0 if catalog.is_frozen else len(catalog.data.group(PLACES, catalog.collection, None))
     for done in range(0, total, _AT_ONCE):
-        with catalog.changing() as data:
+        with catalog.changing(derived=True) as data:
             waiting = "wording IS NULL ORDER BY superseded, number LIMIT ?"
             for entry in catalog.where(waiting, _AT_ONCE):
                 _place(entry, catalog, data)
@@ -47,9 +47,10 @@ def form_of(text: Text) -> str:
 
 def _place(entry: Entry, catalog: Catalog, data: sqlite3.Connection) -> None:
     def placed_with(column: str, key: str) -> tuple[int | None, str | None]:
-        query = f"""SELECT wording, form FROM entries
-            WHERE collection = ? AND {column} = ? AND +wording > 0 LIMIT 1"""
-        return data.execute(query, (catalog.collection, key)).fetchone() or (None, None)
+        condition = f"collection = ? AND {column} = ? AND +wording > 0 LIMIT 1"
+        for _, _, form, wording in catalog.data.rows(PLACES, condition, catalog.collection, key):
+            return wording, form
+        return None, None
 
     wording, form = placed_with("shape", shape_of(entry.problem).key)
     if entry.is_correction:
