@@ -1,0 +1,1 @@
+"""A campaign of kills, flipped bits, cut files and full disks on a busy home."""
