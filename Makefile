@@ -1,9 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The engine compiles on install. We need neither its image models nor its HTTPS client.
-export CMAKE_ARGS := -DLLAVA_BUILD=OFF -DLLAMA_OPENSSL=OFF $(CMAKE_ARGS)
-
 KERNELS := src/budwood/kernels
 SOURCES := $(wildcard $(KERNELS)/*.c $(KERNELS)/*/*.c)
 HEADERS := $(wildcard $(KERNELS)/*.h $(KERNELS)/*/*.h)
@@ -15,6 +12,7 @@ TEMPLATES := trl==1.20.0
 
 .PHONY: demo test test-c test-gpu stress fuzz lint install install-dev
 
+demo: INSTALL_OPTIONS := --demo
 demo: install
 	$(BIN)/budwood demo
 
@@ -42,16 +40,19 @@ lint: install-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/installed $(LIBRARY)
+# Only a second make sees that pip has just built the library.
+install: .venv/installed
+	@$(MAKE) --silent $(LIBRARY)
 
-install-dev: .venv/installed-dev $(LIBRARY)
+install-dev: install .venv/installed-dev
 
 $(BIN)/pip:
+	@$(PYTHON) scripts/install.py --help >/dev/null # It refuses a Python that is too old.
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml requirements-dev.txt | $(BIN)/pip
-	@echo "Installing. The first time, the engine compiles for some minutes."
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[server,remote,teacher]"
+	$(BIN)/python scripts/install.py $(INSTALL_OPTIONS) --editable --constraint requirements-dev.txt \
+		server remote teacher
 	touch $@
 
 .venv/installed-dev: .venv/installed
@@ -61,7 +62,7 @@ $(BIN)/pip:
 
 # pip builds the library first. After a change to the C code, this compiles only what that reaches.
 # The old file is replaced and not overwritten, since a running process may have it mapped.
-$(LIBRARY): $(SOURCES) $(HEADERS) $(FLAGS) | .venv/installed
+$(LIBRARY): $(SOURCES) $(HEADERS) $(FLAGS)
 	$(MAKE) --silent --jobs 2 build/package/$(@F)
 	cp build/package/$(@F) build/package/new && mv build/package/new $@
 

@@ -1,10 +1,28 @@
 """Builds the kernels. Everything else is declared in pyproject.toml."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("src/budwood/kernels")
+
+
+class ParallelBuild(build_ext):
+    """setuptools builds several extensions side by side, but the files of one in turn."""
+
+    def build_extensions(self):
+        in_turn = self.compiler.compile
+
+        def side_by_side(sources, **options):
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return list(pool.map(lambda source: in_turn([source], **options)[0], sources))
+
+        self.compiler.compile = side_by_side
+        super().build_extensions()
+
 
 setup(
     ext_modules=[
@@ -20,5 +38,6 @@ setup(
             py_limited_api=True,
         )
     ],
+    cmdclass={"build_ext": ParallelBuild},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from budwood.engine.build import rebuild_command
 from budwood.engine.protocol import Hardware
 from budwood.util.errors import BudwoodError
 from budwood.util.terminal import neutralised
@@ -18,8 +19,7 @@ try:
     import llama_cpp
 except (ImportError, OSError, RuntimeError) as error:
     raise BudwoodError(
-        f"The engine cannot be loaded ({error}). Build it again with "
-        "`pip install --force-reinstall --no-cache-dir .` in Budwood's folder."
+        f"The engine cannot be loaded ({error}). Build it again: {rebuild_command()}"
     ) from error
 
 # Untyped on purpose: the binding's hints do not describe what ctypes accepts.

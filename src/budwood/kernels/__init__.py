@@ -10,6 +10,7 @@ import os
 from typing import TYPE_CHECKING
 
 from budwood.util.errors import BudwoodError, InputError
+from budwood.util.extras import pip
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,13 +32,18 @@ def library() -> ctypes.CDLL:
         loaded = ctypes.CDLL(found.origin)
     except OSError as error:
         raise BudwoodError(
-            f"The kernels cannot be loaded ({error}). Build them with `pip install .` in "
-            "Budwood's folder."
+            f"The kernels cannot be loaded ({error}). Run `{reinstall_command()}` in "
+            "Budwood's folder, or give Budwood's wheel in place of the dot."
         ) from error
     loaded.budwood_instruction_set.restype = ctypes.c_char_p
     for function in (loaded.budwood_exp, loaded.budwood_log):
         function.argtypes, function.restype = (ctypes.c_void_p, ctypes.c_size_t), None
     return loaded
+
+
+def reinstall_command() -> str:
+    """Without `--no-deps`, pip would compile the engine again too."""
+    return f"{pip()} install --force-reinstall --no-deps ."
 
 
 def available() -> list[str]:
