@@ -11,6 +11,7 @@ import json
 import logging
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -35,7 +36,7 @@ def small_disk(folder: Path) -> Iterator[bool]:
         yield is_mounted
     finally:
         if is_mounted:
-            subprocess.run(["umount", folder], check=True)
+            subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def play_round(
@@ -83,6 +84,8 @@ def main() -> int:
     parser.add_argument("--record", type=Path, help="a file of finished rounds, to resume from")
     options = parser.parse_args()
     logging.getLogger("budwood").addHandler(logging.NullHandler())
+    # So that the disk is unmounted.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         os.environ["BUDWOOD_MODELS"] = str(work / "models")

@@ -106,6 +106,14 @@ def test_a_correction_that_an_index_has_lost_revives_no_method(filled, start, is
     assert by_method(budwood).status == "unverified"
 
 
+def test_a_method_that_an_index_has_lost_does_not_outlive_a_correction(filled, start):
+    path = filled / "library.sqlite"
+    write_at(path, page_of(path, "sqlite_autoindex_families_1") + 4, b"\0")
+    start().library().correct(boxes(7, 8, 5).problem, "1")
+    with pytest.raises(BudwoodError, match=DAMAGED):
+        by_method(start())
+
+
 def test_an_index_that_points_to_another_row_is_not_believed(filled, start):
     path, table = filled / "library.sqlite", start().library()._catalog
     first, second = sorted(entry.id for entry in table.all())[:2]

@@ -98,3 +98,13 @@ def test_a_search_finishes_the_index_of_an_interrupted_add(budwood, while_indexi
         budwood.documents().upload("notes.txt", NOTES.encode())
     assert budwood.store.check().ok
     assert "barn 8" in budwood.documents().search("barn 8")[0].text
+
+
+def test_a_writer_that_tires_of_waiting_is_told_why(start, monkeypatch):
+    monkeypatch.setattr("budwood.home.database.WAIT_S", 0)
+    start().documents().upload("a.txt", b"Pears.")
+    with (
+        start()._session.tenant.database("documents").changing(),
+        pytest.raises(BudwoodError, match="Another process is changing it"),
+    ):
+        start().documents().upload("b.txt", b"Medlars.")

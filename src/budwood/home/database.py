@@ -10,6 +10,7 @@ from pathlib import Path
 from budwood.util.errors import BudwoodError, InputError
 
 WAIT_S = 120.0
+_WAIT_FOR_A_CACHE_S = 20
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 _REPAIR = "Run `budwood store repair`."
 
@@ -51,9 +52,10 @@ def connect(
     *,
     on_create: Callable[[sqlite3.Connection], None] = lambda _: None,
 ) -> sqlite3.Connection:
-    """Open a private database in WAL mode, making it first if need be."""
+    """Open a database that is only a cache, making it first if need be."""
     connection = open_file(path)
     try:
+        connection.execute(f"PRAGMA busy_timeout = {1000 * _WAIT_FOR_A_CACHE_S}")
         if known_version(connection, path, version) == 0:
             use_wal(connection)
             with transaction(connection):

@@ -122,6 +122,7 @@ class Upkeep:
         """Tidy up after crashes, evict down to the limit, and clear removed text from snapshots."""
         report = self._evict()
         for data in databases_in(self._home.folder):
+            clear_abandoned(data.path.parent)
             try:
                 with contextlib.closing(data):
                     data.forget_removed()

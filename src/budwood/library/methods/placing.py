@@ -34,8 +34,10 @@ def place_entries(catalog: Catalog, on_progress: OnProgress = ignore_progress) -
     for done in range(0, total, _AT_ONCE):
         with catalog.changing(derived=True) as data:
             waiting = "wording IS NULL ORDER BY superseded, number LIMIT ?"
-            for entry in catalog.where(waiting, _AT_ONCE):
+            for entry in (entries := catalog.where(waiting, _AT_ONCE)):
                 _place(entry, catalog, data)
+            if any(entry.is_correction for entry in entries):
+                _check_families(catalog, data)
         if total > _AT_ONCE:
             on_progress(Progress("Sorting entries", min(done + _AT_ONCE, total), total, "items"))
 
@@ -43,6 +45,17 @@ def place_entries(catalog: Catalog, on_progress: OnProgress = ignore_progress) -
 def form_of(text: Text) -> str:
     """The same for problems that differ only in numbers, dates, letter case and punctuation."""
     return digest([(t.key, t.units, t.text if t.kind == "text" else "") for t in text.tokens])[:24]
+
+
+def _check_families(catalog: Catalog, data: sqlite3.Connection) -> None:
+    """A correction outdates every family through an index, which must not have passed one over."""
+    query = "SELECT number FROM families {} WHERE collection = ? ORDER BY +number"
+    by_index, by_table = (
+        data.execute(query.format(way), (catalog.collection,)).fetchall()
+        for way in ("", "NOT INDEXED")
+    )
+    if by_index != by_table:
+        raise catalog.data.damaged("a method cannot be found by its collection")
 
 
 def _place(entry: Entry, catalog: Catalog, data: sqlite3.Connection) -> None:
