@@ -142,7 +142,7 @@ def _measure(
             setting.record(f"{kind}, a new process, ms", name, milliseconds)
     if change:
         change("UPDATE sales SET name = 'New Name' WHERE id = 1")
-        taken = seconds(database.find_values, names, ["new name", *phrases(0)])
+        taken = seconds(database.find_values, names, ["new name", "no such name"])
         setting.record(f"{kind}, s", "find_values after a change", taken)
         setting.expect(database.known_values(names, ["NEW NAME"]), f"{kind} missed a new name")
     connections.disconnect("default")

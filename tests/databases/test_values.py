@@ -85,6 +85,25 @@ def test_a_large_table_is_read_only_when_it_must_be(large, store, reads):
     assert list(database.known_values(columns, ["late"])) == ["late"]
 
 
+@pytest.mark.parametrize("kind", ["sqlite", "duckdb", "postgres"])
+def test_a_search_finds_the_same_with_few_phrases_or_many(large, make_store, monkeypatch, kind):
+    monkeypatch.setattr(values, "MOST_VALUES", 0)
+    store = make_store(kind)
+    store.change("INSERT INTO customers (name, city) VALUES ('York', ' new  york'), ('Yorks', '')")
+    for others in (values._MOST_BOUND, values._MOST_PATTERNS, 0):
+        with store.connections() as connections:
+            connections.disconnect("default")
+            connections.connect("default", [store.target])
+        phrases = [*PHRASES, *map(str, range(others))]
+        assert spellings(store.database.find_values(texts_of(store), phrases)) == {
+            "new york": {"city": (" new  york", "NEW-YORK", "New York")},
+            "zürich": {"city": ("Zürich",)},
+            "ada o neil": {"name": ("Ada O'Neil",)},
+            "bo strauss": {"name": ("Bo Strauß",)},
+            "york": {"name": ("York",)},
+        }
+
+
 def test_past_the_limits(large, make_store, monkeypatch):
     monkeypatch.setattr(values, "MOST_VALUES", 1)
     monkeypatch.setattr(values, "LONGEST_VALUE", 9)

@@ -18,7 +18,12 @@ SMALL_ROWS = 10_000
 MOST_VALUES = 5_000_000
 LONGEST_VALUE = 200
 
-# Plain words of ASCII fold as `lower` has it, so the database can rule those out by itself.
+_NOT_ASCII = {
+    "sqlite": "length({0}) != length(CAST({0} AS BLOB))",
+    "duckdb": "length({0}) != strlen({0})",
+    "postgres": "length({0}) != octet_length(convert_to({0}, 'UTF8'))",
+}
+# Any other value is plain words of ASCII, which fold as `lower` has it.
 _IRREGULAR = {
     "sqlite": "{0} GLOB '*[^ a-zA-Z0-9]*' OR instr(' ' || {0} || ' ', '  ')",
     "duckdb": "NOT regexp_full_match({0}, '[a-zA-Z0-9]+( [a-zA-Z0-9]+)*')",
@@ -30,6 +35,7 @@ _TEXT = {
     "duckdb": 'CAST(t.{0} AS VARCHAR) COLLATE "binary"',
     "postgres": 't.{0}::text COLLATE "C"',
 }
+_MOST_PATTERNS = 10
 _MOST_BOUND = 10_000
 
 T = TypeVar("T")
@@ -101,7 +107,7 @@ class Values:
             on_progress(Progress("Indexing values", len(done), total, "items"))
             texts = ", ".join(self._short(column) for column in columns)
             sql = f"SELECT {texts} FROM {self._schema.quoted(table)} AS t LIMIT {SMALL_ROWS + 1}"
-            rows: list[Any] = self._read(Statement((sql,)), list, limits.LONG_WORK)
+            rows: list[Any] = self._read(Statement((sql,)), list, 1)
             if len(rows) <= SMALL_ROWS:
                 self._keep_small({column: states[column] for column in columns}, rows)
                 done.update(columns)
@@ -154,16 +160,27 @@ class Values:
                 if isinstance(value, str) and (folded := fold(value)) in found:
                     found[folded].append(value)
 
-        statement, plain = Statement((self._distinct(column),)), [""]
-        plain += [phrase for phrase in phrases if phrase.isascii()]
-        if len(plain) <= _MOST_BOUND:
-            text = self._text(column)
-            head = f"{self._distinct(column)} AND (lower({text}) IN ("
-            tail = f") OR {_IRREGULAR[self._driver.dialect].format(f'({text})')})"
-            marks = tuple(f"p{number}" for number in range(len(plain)))
-            statement = Statement((head, *[", "] * (len(plain) - 1), tail), marks)
-        self._read(statement, keep, 1, plain if statement.marks else ())
+        condition, values = self._candidates(column, [one for one in phrases if one.isascii()])
+        head, *texts = condition.split("\0")
+        marks = tuple(f"p{number}" for number in range(len(values)))
+        statement = Statement((f"{self._distinct(column)} AND {head}", *texts), marks)
+        self._read(statement, keep, 1, values)
         return found
+
+    def _candidates(self, column: Column, phrases: list[str]) -> tuple[str, list[str]]:
+        """A condition that every match meets, with a zero byte for each of its values.
+
+        No database folds as `fold` does, so it may only rule out values that are ASCII.
+        """
+        text, dialect = f"({self._text(column)})", self._driver.dialect
+        if len(phrases) <= _MOST_PATTERNS:
+            like = f" OR {text} {'LIKE' if dialect == 'sqlite' else 'ILIKE'} \0" * len(phrases)
+            patterns = [f"%{phrase.replace(' ', '%')}%" for phrase in phrases]
+            return f"({_NOT_ASCII[dialect].format(text)}{like})", patterns
+        if len(phrases) <= _MOST_BOUND:
+            marks = ", ".join("\0" * len(phrases))
+            return f"(lower({text}) IN ({marks}) OR {_IRREGULAR[dialect].format(text)})", phrases
+        return "true", []
 
     def _distinct(self, column: Column) -> str:
         table, text = self._schema.quoted(column.table), self._text(column)
