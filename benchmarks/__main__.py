@@ -18,7 +18,7 @@ COMMANDS = {
         *("databases", "files", "refusals", "agents"),
         *("peers", "perplexity", "graft", "speculation", "start", "store", "reuse", "builds"),
         *("problems", "library", "everyday", "sandbox", "documents", "holding", "embedder"),
-        *("server", "trace", "batching", "soak", "sharing", "hybrid", "calls"),
+        *("server", "trace", "batching", "soak", "sharing", "hybrid", "calls", "queries"),
     )
 }
 

@@ -3,6 +3,7 @@
 import json
 import math
 import platform
+import sqlite3
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
@@ -38,6 +39,14 @@ CASES = {
     ),
     "refusals": ("--files nothing", {"refusals": "nothing | peak memory"}),
     "agents": ("--methods=1", {"tools": "1 methods | tools listed | 7 |"}),
+    "queries": (
+        "queries --embedder=embedder.gguf --rows=100 --chart=queries.svg",
+        {
+            "accuracy": "GeoQuery | right among those (%) | 100 |",
+            "speed": "duckdb | method, beyond that",
+            "tune": "by words, small advising | right |",
+        },
+    ),
     "calls": ("", {"conformance": "all | fail"}),
     "builds": ("PYTHON --prompts=1", {"turns": "equal to their build's fresh run | 4 |"}),
     "documents": (
@@ -183,6 +192,19 @@ def stand_ins():
         {"sentences": [{"text": text, "question-split": split} for text, split in sentences]}
         for sentences in ([("who rules it", "train")], [("how big", "dev"), ("how big?", "test")])
     ]
+    files["queries/geography.json"] = files["queries/advising.json"] = [
+        {
+            "sql": [f'SELECT Talias0.{column} FROM T AS Talias0 WHERE Talias0.TOWN = "town0" ;'],
+            "variables": [{"name": "town0", "example": "ely"}],
+            "sentences": [
+                {"text": f"{words} {column} of town0", "variables": {"town0": town}}
+                | {"question-split": "test" if town == "hove" else "train"}
+                for words in ("what is the", "tell me the")
+                for town in ("ely", "bath", "rye", "hove")
+            ],
+        }
+        for column in ("SIZE", "MAYOR")
+    ]
     # In place of an interpreter that has sentence-transformers.
     files["reference"] = (
         f"#!{sys.executable}\nimport json, sys\nif sys.argv[3:]:\n"
@@ -221,6 +243,9 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     for name, content in stand_ins().items():
         write(folder / name, content)
+    with sqlite3.connect(folder / "queries/geography.sqlite") as towns:
+        towns.execute("CREATE TABLE t (town TEXT, size INT, mayor TEXT)")
+        towns.execute("INSERT INTO t VALUES ('ely', 1, 'a'), ('bath', 2, 'b'), ('hove', 3, 'c')")
     (folder / "src").symlink_to(Path(budwood.__file__).parents[1])
     (folder / "reference").chmod(0o700)
     write_model(folder / "tiny.gguf", context=8192)

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import textwrap
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from budwood.library.answers import same_answer
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _DOCUMENT = Path(__file__).with_name("orchard-handbook.md")
+_SHOP, _SHOP_QUESTIONS = map(Path(__file__).with_name, ("shop.sqlite", "shop-questions.csv"))
 _FIRST_QUESTION = "At what temperature is budwood kept in the cold store?"
 _SECOND_QUESTION = "Where does the key to the cold store hang?"
 # Scalar code is some ten times slower, so this is short.
@@ -89,6 +91,7 @@ def demo(model: ModelFlags, json: Json = False) -> None:
     with tempfile.TemporaryDirectory(prefix="budwood-demo-") as folder:
         tour = Tour(Path(folder), flags, quiet=json)
         result = _graft(tour) | {"wheel": _wheel(tour), "documents": _documents(tour)}
+        result["queries"] = _queries(tour)
         result["portable"] = across = _portable(tour, result["cold"]["exactness"])
     if json:
         print_json(result)
@@ -181,6 +184,23 @@ def _documents(tour: Tour) -> dict[str, Any]:
     return answer
 
 
+def _queries(tour: Tour) -> dict[str, Any]:
+    tour.say("\n10. A database is connected, and queries that give known answers are kept.")
+    tour.say("    They answer for other values and in other words, with no model.")
+    for file in (_SHOP, _SHOP_QUESTIONS):
+        (tour.folder / file.name).write_bytes(file.read_bytes())
+    replace(tour, model_flags=[]).budwood("connect", _SHOP.name, "--collection=shop")
+    tour.budwood("learn", _SHOP_QUESTIONS.name, "--collection=shop")
+    shown = {}
+    for name, question in (
+        ("variant", "How much has verger du moulin spent with us?"),
+        ("reworded", "Show me our 3 best customers."),
+    ):
+        shown[name] = solution = tour.budwood("solve", question, "--collection=shop", "--no-guess")
+        tour.say(textwrap.indent(f"{solution['text']}\n({solution['route']})", "   "))
+    return shown
+
+
 def _portable(tour: Tour, exactness: str) -> dict[str, Any] | None:
     in_use, usable = kernels.instruction_set(), kernels.available()
     vector = next((name for name in (in_use, *usable) if name != "scalar"), None)
@@ -196,7 +216,7 @@ def _portable(tour: Tour, exactness: str) -> dict[str, Any] | None:
         question = ("-f", "notice.txt", "Which shed?", "--max-tokens=8")
         return tour.budwood("run", *question, *flags, BUDWOOD_KERNELS=instruction_set)
 
-    tour.say("\n10. A block is made on one thread with scalar code, and grafted on all threads")
+    tour.say("\n11. A block is made on one thread with scalar code, and grafted on all threads")
     tour.say(f"    with {vector} code, as it would be on another machine.")
     runs = {"scalar": ask("scalar", "--threads=1"), "grafted": ask(vector)}
     runs["fresh"] = ask(vector, "--fresh")

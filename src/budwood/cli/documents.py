@@ -130,6 +130,8 @@ def ask(
             if answer.read_as != asked.strip():
                 note(f"Read as: {answer.read_as}")
             note(savings(answer)) if answer.sources else _explain_nothing(budwood, collection)
+            if answer.advice:
+                note(answer.advice)
             if receipts:
                 receipts.add(asked, answer, vars(flags))
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from budwood import Entry, InputError
+from budwood import BudwoodError, Entry, InputError
 from budwood.cli.options import Collection, EmbedderName, Json, without_model
 from budwood.cli.output import note, one_line, print_json, print_table
-from budwood.cli.solving import show_solution
+from budwood.cli.solving import Csv, is_approved, show_solution
 from budwood.util.text import well_formed
 
 app = Typer(help="Look after the verified solutions.")
@@ -45,7 +45,14 @@ def show(id: str, collection: Collection = "default", json: Json = False) -> Non
     facts = {"id": entry.id, "answer": _result(entry), "evidence": entry.evidence}
     facts |= {"author": entry.author, "tokens": f"{entry.tokens:,}", "created": entry.created}
     print_table(facts.items())
-    texts = (entry.problem, entry.setup, entry.program, entry.solution, "\n".join(entry.tests))
+    texts = (
+        entry.problem,
+        entry.setup,
+        entry.program,
+        entry.sql,
+        entry.solution,
+        "\n".join(entry.tests),
+    )
     for text in filter(None, texts):
         print(f"\n{text}")
 
@@ -73,7 +80,7 @@ def correct(
 
 @app.command()
 def methods(collection: Collection = "default", json: Json = False) -> None:
-    """Show the verified programs that can be called, with their parameters."""
+    """Show the verified programs and queries that can be called, with their parameters."""
     with without_model() as budwood:
         found = budwood.library(collection).methods()
     if json:
@@ -92,6 +99,7 @@ def call(
     name: str,
     arguments: Annotated[list[str] | None, Argument(metavar="ARG=VALUE...")] = None,
     collection: Collection = "default",
+    csv: Csv = False,
     json: Json = False,
 ) -> None:
     """Run a method with the given arguments."""
@@ -103,20 +111,35 @@ def call(
         given[key] = value
     with without_model() as budwood:
         solution = budwood.library(collection).call(well_formed(name, "The name"), **given)
-    show_solution(solution, json)
+    show_solution(solution, json, csv)
 
 
 @app.command()
 def approve(
     problem: str,
-    answer: Annotated[str, Option(help="The answer that you have checked.")],
+    answer: Annotated[str | None, Option(help="The answer that you have checked.")] = None,
+    sql: Annotated[str | None, Option(help="The query that answers the problem.")] = None,
     collection: Collection = "default",
     embedder: EmbedderName = None,
     json: Json = False,
 ) -> None:
-    """Keep this wording as an instance of the method that gives this answer for it."""
+    """Keep this wording as an instance of the method that gives this answer for it.
+
+    Without --answer, it shows the rows of the query and asks whether they are right.
+    """
+    problem = well_formed(problem, "The problem")
     with without_model(embedder) as budwood:
-        entry = budwood.library(collection).approve(well_formed(problem, "The problem"), answer)
+        library = budwood.library(collection)
+        if answer is None:
+            shown = (
+                library.query(sql) if sql else library.solve(problem, guess=False, min_confidence=0)
+            )
+            if shown.rows is None:
+                raise InputError("No query answers this problem. Give --answer, or one with --sql.")
+            if not is_approved(problem, shown):
+                raise BudwoodError("The rows were not approved, and nothing was kept.")
+            sql = shown.program
+        entry = library.approve(problem, answer, sql=sql)
     of_method = f", an instance of {entry.name}" if entry.name else ""
     print_json(entry) if json else print(one_line(f"Approved, as entry {entry.id}{of_method}."))
 
@@ -130,7 +153,9 @@ def collections(json: Json = False) -> None:
 
 
 def _result(entry: Entry) -> str:
-    return ("superseded: " if entry.superseded else "") + (entry.answer or "(code)")
+    return ("superseded: " if entry.superseded else "") + (
+        entry.answer or ("(query)" if entry.sql else "(code)")
+    )
 
 
 def _short(text: str, width: int = _WIDTH) -> str:

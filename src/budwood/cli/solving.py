@@ -1,5 +1,6 @@
 """`learn` and `solve`."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,11 +20,16 @@ from budwood.cli.options import (
 from budwood.cli.output import bars, note, one_line, print_json, savings
 from budwood.cli.run import piped_texts
 from budwood.library.learner import DEFAULT_BUDGET
+from budwood.library.queries.output import as_csv, as_table
+from budwood.util.defaults import DEFAULT_CONFIDENCE
 from budwood.util.text import well_formed
 
 TasksFile = Annotated[
     Path, Argument(readable=False, help="JSON lines, a JSON array, CSV or a spreadsheet.")
 ]
+Csv = Annotated[bool, Option("--csv", help="Print a query's rows as CSV.")]
+
+_PREVIEW = 20
 
 
 @with_groups
@@ -39,6 +45,9 @@ def learn(
     retry: Annotated[bool, Option("--retry", help="Try what failed in an earlier run.")] = False,
     replace: Annotated[
         bool, Option("--replace", help="Supersede the entries and methods that it contradicts.")
+    ] = False,
+    approve: Annotated[
+        bool, Option("--approve", help="Show the rows of each query with no answer, and ask.")
     ] = False,
     collection: Collection = "default",
     model: ClusterFlags,
@@ -66,6 +75,7 @@ def learn(
             budget=budget,
             retry=retry,
             replace=replace,
+            approve=(lambda task, rows: is_approved(task.problem, rows)) if approve else None,
             # What a row supersedes is known only when all are in.
             on_result=(lambda _: None) if replace else show,
             **effort.effort(),
@@ -73,7 +83,8 @@ def learn(
         for result in results if replace else ():
             show(result)
         for old in (library.entry(id) for result in results for id in result.superseded):
-            note(one_line(f"Superseded {old.id}, which answered {old.answer}: {old.problem[:200]}"))
+            answered = f", which answered {old.answer}" if old.answer else ""
+            note(one_line(f"Superseded {old.id}{answered}: {old.problem[:200]}"))
     if replace and not any(result.superseded for result in results):
         note(
             "Nothing was superseded. If these rows replace a method that has other words, give "
@@ -106,25 +117,31 @@ def solve(
     no_guess: Annotated[
         bool, Option("--no-guess", help="Decline what no verified entry or method answers.")
     ] = False,
+    min_confidence: Annotated[
+        float, Option(help="What it takes for other words to be read as a verified query.")
+    ] = DEFAULT_CONFIDENCE,
     collection: Collection = "default",
     model: ModelFlags,
     effort: EffortFlags,
     receipting: ReceiptFlags,
+    csv: Csv = False,
     json: Json = False,
 ) -> None:
     """Answer a problem by the cheapest route that is safe."""
     if tasks and (problem is not None or test):
         raise InputError("Give a problem or --tasks, not both.")
+    if csv and (tasks or json):
+        raise InputError("--csv is for one problem's rows. Leave out --tasks and --json.")
     with receipting.open() as receipts, model.open() as budwood:
         library = budwood.library(collection)
         options: dict[str, Any] = {"library": not no_library, "shortcuts": not no_shortcuts}
-        options |= {"guess": not no_guess, **effort.effort()}
+        options |= {"guess": not no_guess, "min_confidence": min_confidence, **effort.effort()}
         if not tasks:
             task = Task(_given(problem), tests=tuple(test or ()))
             solution = library.solve(task, **options)
             if receipts:
                 receipts.add(task, solution, effort.effort())
-            show_solution(solution, json)
+            show_solution(solution, json, csv)
             return
         rows, bad = read_tasks(tasks), []
         for row, outcome in zip(rows, library.solve_all(rows, **options), strict=True):
@@ -140,11 +157,34 @@ def solve(
     refuse_bad_rows(tasks, bad)
 
 
-def show_solution(solution: Solution, json: bool) -> None:
-    print_json(solution) if json else print(solution.text)
+def show_solution(solution: Solution, json: bool, csv: bool = False) -> None:
+    if json:
+        print_json(solution)
+    elif not csv:
+        print(solution.text)
+    elif solution.columns is not None:
+        print(as_csv(solution.columns, solution.rows or ()), end="")
+    elif solution.answer is not None:
+        print(as_csv(["answer"], [[solution.answer]]), end="")
     note(_account(solution))
     if origin := _origin(solution):
         note(one_line(f"{origin[0].upper()}{origin[1:]}."))
+    if solution.sql and solution.status == "unverified":
+        note(f"The query: {' '.join((solution.program or '').split())}")
+    if solution.more_rows:
+        shown = f"Only the first {len(solution.rows or ()):,} rows are shown"
+        note(f"warning: {shown}. BUDWOOD_QUERY_ROWS raises the limit.")
+
+
+def is_approved(problem: str, solution: Solution) -> bool:
+    """The person's word, from the terminal or the next line of the input."""
+    bars.close()
+    rows = solution.rows or ()
+    more = f"{len(rows):,}{' and more' * solution.more_rows} rows in all" * (len(rows) > _PREVIEW)
+    table = as_table(solution.columns or (), rows[:_PREVIEW])
+    print(*filter(None, (f"\n{problem}", solution.program, table, more)), sep="\n", file=sys.stderr)
+    print("Do these rows answer the question? [y/N] ", end="", file=sys.stderr, flush=True)
+    return bool(sys.stdin) and sys.stdin.readline().strip().casefold() in ("y", "yes")
 
 
 def refuse_bad_rows(path: Path, bad: list[BadRow]) -> None:
@@ -177,11 +217,13 @@ def _show_row(task: Task, solution: Solution, json: bool) -> None:
     elif solution.route == "declined":
         print(one_line(f"{task.id}: no answer ({_standing(solution)})"), flush=True)
     else:
-        print(one_line(f"{task.id}: ({_standing(solution)})"), solution.text, sep="\n", flush=True)
+        heading = one_line(f"{task.id}: ({_standing(solution)}){origin * bool(solution.sql)}")
+        print(heading, solution.text, sep="\n", flush=True)
 
 
 def _origin(solution: Solution) -> str:
     """What tells an answer by a verified rule from a guess."""
+    kind = "query" if solution.sql else "rule"
     if solution.arguments and solution.reading:
         read = [
             f"{name} = {value}" + f' from "{source}"' * (source != str(value))
@@ -189,7 +231,9 @@ def _origin(solution: Solution) -> str:
                 solution.arguments.items(), solution.reading.values(), strict=True
             )
         ]
-        return f"by the verified rule {solution.method}, with {', '.join(read)}"
+        return f"by the verified {kind} {solution.method}, with {', '.join(read)}"
+    if solution.sql and solution.method:
+        return f"by the verified query {solution.method}"
     is_guess = solution.route in ("grafted", "solved") and solution.status != "verified"
     return "the model's GUESS, which nothing has checked" if is_guess else ""
 

@@ -65,7 +65,8 @@ class Cluster:
             return self._budwood.library(collection).learn(rows, on_result=on_result, **options)
         coming = iter(needs_model)
         library = jobs.sharing_library(self._budwood, collection, drafts)
-        with contextlib.closing(self._ahead(jobs.learn, wanted, catalog, options)) as results:
+        ahead = self._ahead(jobs.learn, wanted, catalog, options | {"approve": None})
+        with contextlib.closing(ahead) as results:
 
             def get_next_drafts() -> None:
                 drafts.clear()
@@ -102,6 +103,6 @@ class Cluster:
 
 
 def _needs_model(row: Task | BadRow, catalog: Catalog) -> bool:
-    if not isinstance(row, Task) or row.program is not None:
+    if not isinstance(row, Task) or row.program is not None or row.sql:
         return False
     return can_verify(row, None) and not catalog.with_problem(row.problem)

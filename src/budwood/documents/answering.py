@@ -216,4 +216,5 @@ class Answering:
             support=support,
             unsupported=unsupported if support else self._withheld,
             read_as=self._question,
+            advice=asking.advice_on(self._question, pages),
         )

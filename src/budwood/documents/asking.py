@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +17,12 @@ NOT_FOUND = "The documents do not say."
 _INSTRUCTION = (
     "Answer the question briefly, from the file. "
     "Only if the file has nothing on it, say that the documents do not say."
+)
+_SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
+_OVER_ALL_ROWS = re.compile(
+    r"\b(?:how many|number of|count|sum|totals?|altogether|combined|add up|average|mean|median"
+    r"|most|least|fewest|(?:larg|small|high|low|bigg|cheap)est|top|m(?:ax|in)(?:imum)?)\b",
+    re.IGNORECASE,
 )
 _LIKENESS_OF_A_MISSPELLING = 0.85
 
@@ -33,6 +40,20 @@ class Cited(Answer):
     """The model's sentences that no page supports: marked in `text`, or withheld if `declined`."""
     read_as: str = ""
     """The question that was searched for, which for a follow-up takes in the conversation."""
+    advice: str | None = None
+    """A better way to ask, such as a query for the sum of a spreadsheet's column."""
+
+
+def advice_on(question: str, pages: Sequence[Source]) -> str | None:
+    """The model sees a few pages of a sheet, so it can neither add up nor count all its rows."""
+    sheets = (page.path for page in pages if page.path.casefold().endswith(_SHEETS))
+    if not (_OVER_ALL_ROWS.search(question) and (path := next(sheets, None))):
+        return None
+    file = "FILE" if path.startswith("upload:") else shlex.quote(path)
+    return (
+        "Only a few rows of the spreadsheet were read. For sums and counts over all of them, run "
+        f"`budwood connect {file}`, and then ask with `budwood solve`."
+    )
 
 
 def with_warning(question: str, unknown_names: list[str], page: str) -> str:

@@ -73,7 +73,7 @@ class Admission:
         return Learned(task.id, True, entry.id, new=True, tokens=tokens, superseded=superseded)
 
     def _covers(self, entry: Entry, task: Task) -> bool:
-        if entry.is_correction or not set(task.tests) <= set(entry.tests):
+        if entry.is_correction or entry.sql or not set(task.tests) <= set(entry.tests):
             return False
         if entry.answer is None:
             return task.answer is None and self.verifier is None
@@ -98,6 +98,7 @@ def contradicted_by(correction: Task, catalog: Catalog) -> list[Entry]:
     shape, values = shape_of(correction.problem), [token.readings for token in text.tokens]
     alike = catalog.with_shape(shape.key, -1) + catalog.corrections(shape.key)
     standing = {entry.id: entry for entry in alike if shape_of(entry.problem) == shape}
+    standing |= {entry.id: entry for entry in catalog.with_problem(correction.problem) if entry.sql}
     for entry in catalog.where("form = ? AND +superseded = 0", form_of(text)):
         # Among lines, and past the length that is read, the form leaves out too much.
         is_plain = "\n" not in entry.problem and len(entry.problem) < LONGEST_PROBLEM

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from budwood.databases.rows import Cell
 from budwood.generation.request import Answer
 
 Route = Literal["recalled", "method", "called", "grafted", "solved", "declined"]
 Status = Literal["verified", "derived", "unverified"]
-Cell = bool | int | float | str | None
 
 APPROVED = "approved by the user"
 
@@ -68,6 +68,8 @@ class Solution(Answer):
     """A query's result. A single value is also the `answer`."""
     more_rows: bool = False
     """Whether the limit on rows left some out."""
+    confidence: float | None = None
+    """For a query in other words, an estimate of the chance that it is the one meant."""
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,13 @@ from budwood.util.errors import InputError
 def take_in(entry: Entry, catalog: Catalog, remove_blocks: Callable[[list[bytes]], None]) -> None:
     """It counts only once it has passed its verifier here. A correction has none to pass."""
     task = Task(entry.problem, answer=entry.answer, tests=entry.tests, setup=entry.setup)
-    if entry.program is None and task.answer is None:
+    if entry.sql is not None:
+        _check_query(entry)
+    elif entry.program is None and task.answer is None:
         raise InputError("it has neither a program nor an answer.")
     if entry.program is not None and entry.solution is not None:
         raise InputError("it has both a program and a written solution.")
-    if not (entry.is_correction or entry.superseded):
+    if not (entry.is_correction or entry.superseded or entry.sql):
         if (verdict := Question(task, bool(task.tests)).check_entry(entry)).passed:
             entry = replace(entry, evidence=verdict.detail)
         elif not _needs_no_more(entry):
@@ -36,12 +38,20 @@ def take_in(entry: Entry, catalog: Catalog, remove_blocks: Callable[[list[bytes]
         else:
             replaced, standing = [], catalog.with_problem(entry.problem)
             answered = (e for e in standing if e.answer and entry.answer and not is_volatile(e))
+            _refuse([e for e in standing if (e.sql or entry.sql) and e.id != entry.id])
             _refuse([e for e in answered if not agree(e.answer or "", entry.answer or "")])
         remove_blocks([key for one in replaced for key in catalog.blocks(one)])
         for one in replaced:
             catalog.supersede(one)
         if not entry.superseded:
             catalog.add(entry)
+
+
+def _check_query(entry: Entry) -> None:
+    """Its rows were checked on data that may not be here, so it is the sender's word."""
+    has_more = entry.answer or entry.program or entry.solution or entry.tests or entry.setup
+    if has_more or not Task(entry.problem, sql=entry.sql).sql:
+        raise InputError("it is not a question with a query alone.")
 
 
 def _needs_no_more(entry: Entry) -> bool:
@@ -54,7 +64,8 @@ def _needs_no_more(entry: Entry) -> bool:
 
 def _refuse(opposed: list[Entry]) -> None:
     for entry in opposed:
+        has = "another query" if entry.sql else f"the answer {entry.answer}"
         raise InputError(
-            f"entry {entry.id} here has the answer {entry.answer}. "
-            "If that is wrong, use `budwood library correct`."
+            f"entry {entry.id} here has {has}. "
+            f"If that is wrong, use `budwood library {'rm' if entry.sql else 'correct'}`."
         )

@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+from budwood.databases import Connection
 from budwood.generation.model import Model
 from budwood.generation.request import Sampling
 from budwood.generation.session import Session
@@ -25,7 +27,11 @@ from budwood.library.methods.given import Given, given_arguments
 from budwood.library.methods.method import Method
 from budwood.library.methods.placing import place_entries
 from budwood.library.methods.running import run
-from budwood.library.question import Effort, Question
+from budwood.library.queries import answering
+from budwood.library.queries.given import by_name
+from budwood.library.queries.taught import Taught
+from budwood.library.queries.teaching import learn_query, outdated_by, query_giving
+from budwood.library.question import Effort, Question, Result
 from budwood.library.replacing import changes_by
 from budwood.library.tasks import BadRow, Task, read_tasks
 from budwood.library.teacher import TeacherClient
@@ -33,12 +39,13 @@ from budwood.library.verify import Verdict, Verifier
 from budwood.library.writers import LocalWriter, RemoteWriter, Writer
 from budwood.prompt.messages import PromptTooLongError
 from budwood.search.embedder import Embedder
-from budwood.util.defaults import DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES
-from budwood.util.errors import InputError
+from budwood.util.defaults import DEFAULT_CONFIDENCE, DEFAULT_PROGRAM_TOKENS, DEFAULT_SAMPLES
+from budwood.util.errors import BudwoodError, InputError
 from budwood.util.progress import Progress
 
 Tasks = str | os.PathLike[str] | Iterable[Task | BadRow]
 _TASKS_AT_ONCE = 8
+_AS_GIVEN = "the query was run as it was given"
 
 
 class EffortOptions(TypedDict, total=False):
@@ -78,12 +85,14 @@ class Library:
         budget: int = DEFAULT_BUDGET,
         retry: bool = False,
         replace: bool = False,
+        approve: Callable[[Task, Solution], bool] | None = None,
         on_result: Callable[[Learned], None] = lambda _: None,
         **options: Unpack[EffortOptions],
     ) -> list[Learned]:
         """Verify and deposit a program for each task. Each entry is durable before `on_result`.
 
         With `replace`, the tasks supersede what they contradict. Only the list has all of that.
+        `approve` shows a person the rows of a query that has no answer, and returns their word.
         """
         rows, effort, results = rows_of(tasks), _effort(options), []
         with self._teacher(teacher, teacher_model, options) as teaching:
@@ -92,6 +101,8 @@ class Library:
                 self._on_progress(Progress("Learning", done, len(rows), "items"))
                 if isinstance(row, BadRow):
                     learned = Learned(row.id, False, error=f"line {row.line}: {row.reason}")
+                elif row.sql:
+                    learned = self._learn_query(row, verifier, approve, replace)
                 else:
                     local = self._writer(self._model, options)
                     admission = Admission(self._catalog, verifier, local, replace)
@@ -102,6 +113,8 @@ class Library:
         learned_entries = self._entries_of(results)
         if replace:
             results = self._replace(results, learned_entries)
+        if any(entry.sql for entry in learned_entries):
+            self._queries().prepare()
         families.fit_those_of(self._catalog, learned_entries, self._on_progress)
         # No download: the first question that needs the embedder fetches it.
         if self._catalog.embedder and self._catalog.embedder.at_hand():
@@ -117,10 +130,13 @@ class Library:
         library: bool = True,
         shortcuts: bool = True,
         guess: bool = True,
+        min_confidence: float = DEFAULT_CONFIDENCE,
         **options: Unpack[EffortOptions],
     ) -> Solution:
         """Answer by the cheapest safe route. What a model writes is deposited if it is verified."""
-        question = Question.of(Task(problem) if isinstance(problem, str) else problem, verifier)
+        question = Question.of(
+            Task(problem) if isinstance(problem, str) else problem, verifier, min_confidence
+        )
         writer, catalog = self._writer(self._model, options), self._catalog if library else None
         return self._solve(question, catalog, writer, _effort(options), shortcuts, guess)
 
@@ -131,18 +147,20 @@ class Library:
         library: bool = True,
         shortcuts: bool = True,
         guess: bool = True,
+        min_confidence: float = DEFAULT_CONFIDENCE,
         **options: Unpack[EffortOptions],
     ) -> Iterator[Solution | BadRow]:
         """For each task in turn, what `solve` gives or why it cannot. Several share each batch."""
         rows, effort, catalog = rows_of(tasks), _effort(options), self._catalog if library else None
         writers: dict[int, LocalWriter] = {}
+        writes_programs = guess and not (catalog and self.connection())
         try:
             for number, row in enumerate(rows):
                 self._session.check()
                 self._on_progress(Progress("Solving", number, len(rows), "items"))
                 for ahead in range(number + 1, number + self._model.room_for(_TASKS_AT_ONCE)):
                     task = rows[ahead] if ahead < len(rows) else None
-                    if guess and ahead not in writers and isinstance(task, Task):
+                    if writes_programs and ahead not in writers and isinstance(task, Task):
                         # If an earlier task changes the library, this call is only dropped.
                         call = solver.first_call(
                             Question.of(task), catalog, effort, shortcuts=shortcuts
@@ -153,8 +171,9 @@ class Library:
                     yield row
                     continue
                 writer = writers.pop(number, None) or self._writer(self._model, options)
+                question = Question.of(row, None, min_confidence)
                 try:
-                    yield self._solve(Question.of(row), catalog, writer, effort, shortcuts, guess)
+                    yield self._solve(question, catalog, writer, effort, shortcuts, guess)
                 except PromptTooLongError as error:
                     yield BadRow(0, f"task {row.id}: {error}", row.id)
         finally:
@@ -222,22 +241,59 @@ class Library:
             return self._catalog.add(correction)
 
     def methods(self) -> list[Method]:
-        """The verified programs that can be called, by name."""
-        return list(families.all_methods(self._catalog, self._on_progress))
+        """The verified programs and queries that can be called, by name."""
+        found = list(families.all_methods(self._catalog, self._on_progress))
+        try:
+            found += (query.method() for query in self._queries().callable())
+        except BudwoodError as error:
+            logging.getLogger("budwood").warning("The queries are not listed. %s", error)
+        return sorted(found, key=lambda method: method.name)
 
     def call(self, method: str, /, **arguments: Given) -> Solution:
         """Run a method. A text is read as in a question, so "25 lb" does for kilograms."""
-        rule, writer = families.named(self._catalog, method), self._writer(self._model, {})
+        writer, queries = self._writer(self._model, {}), self._queries()
+        try:
+            rule = families.named(self._catalog, method)
+        except InputError:
+            for query in queries.fitted.queries if queries.has_any() else ():
+                if query.name == method:
+                    result = answering.result_of(by_name(query, arguments, queries), queries)
+                    return result.solution_with(writer.account(), None)
+            raise
         (ran,) = run(rule, [given_arguments(method, rule, arguments)])
         if ran is None:
             raise InputError(f"The program of {method} fails on these arguments.")
         result = solver.result_of(method, ran, "method", self._catalog.get(rule.entry))
         return result.solution_with(writer.account(), None)
 
-    def approve(self, problem: str, answer: str) -> Entry:
-        """Keep this wording as an instance of the method that gives this answer for it."""
-        admission = Admission(self._catalog, None, self._writer(self._model, {}))
-        return approve(Task(problem, answer=answer), admission)
+    def approve(self, problem: str, answer: str | None = None, *, sql: str | None = None) -> Entry:
+        """Keep this wording as an instance of the method that gives this answer for it.
+
+        With `sql`, it takes a person's word that this query's rows answer the problem.
+        """
+        task: Task | None = Task(problem, answer=answer, sql=sql)
+        assert task is not None
+        if task.sql is None:
+            try:
+                return approve(task, Admission(self._catalog, None, self._writer(self._model, {})))
+            except InputError:
+                if task.answer is None or not (task := query_giving(task, self._queries())):
+                    raise
+                task = dataclasses.replace(task, answer=None)
+        learned = self._learn_query(task, None, lambda *_: True, False)
+        if learned.entry is None:
+            raise InputError(f"It cannot be approved: {learned.error}.")
+        return self._catalog.find(learned.entry)
+
+    def query(self, sql: str) -> Solution:
+        """Run a query that only reads, to see its rows before approving them."""
+        writer, text = self._writer(self._model, {}), Task("?", sql=sql).sql or ""
+        result = answering.with_rows("solved", text, self._queries().run(text), _AS_GIVEN)
+        return result.solution_with(writer.account(), None)
+
+    def connection(self) -> Connection | None:
+        """The database that this collection's queries run on."""
+        return self._queries().connections.get(self._catalog.collection)
 
     def collections(self) -> dict[str, int]:
         """All collections of this home, with their numbers of entries."""
@@ -256,7 +312,13 @@ class Library:
             place_entries(catalog, self._on_progress)
         try:
             result = solver.solve(
-                question, catalog, writer, effort, shortcuts=shortcuts, guess=guess
+                question,
+                catalog,
+                writer,
+                effort,
+                shortcuts=shortcuts,
+                guess=guess,
+                queries=self._queries() if catalog else None,
             )
         finally:
             writer.expect([])
@@ -265,7 +327,8 @@ class Library:
             account = dataclasses.replace(account, seed=effort.sampling.seed or 0)
         # Tests do not check the printed answer, so they cannot make a method's run an instance.
         is_new = result.route in ("grafted", "solved") or (result.method and question.verifier)
-        if catalog and result.status == "verified" and is_new:
+        is_kept = result.status == "verified" and is_new and not result.sql
+        if catalog and is_kept and catalog.can_write:
             tokens = account.usage.prompt_tokens + account.usage.completion_tokens
             learned = Admission(catalog, question.verifier, writer).admit(
                 dataclasses.replace(
@@ -280,6 +343,29 @@ class Library:
             deposited = learned.entry if learned.new else None
         return result.solution_with(account, deposited)
 
+    def _queries(self) -> Taught:
+        return Taught(self._catalog, self._session)
+
+    def _learn_query(
+        self,
+        task: Task,
+        verifier: Verifier | None,
+        approve: Callable[[Task, Solution], bool] | None,
+        replace: bool,
+    ) -> Learned:
+        def approver(task: Task, result: Result) -> bool:
+            account = self._writer(self._model, {}).account()
+            return bool(approve and approve(task, result.solution_with(account, None)))
+
+        return learn_query(
+            task,
+            self._queries(),
+            self._supersede,
+            verifier=verifier,
+            approver=approver if approve else None,
+            replacing=replace,
+        )
+
     def _entries_of(self, results: Iterable[Learned]) -> list[Entry]:
         ids = dict.fromkeys(one.entry for one in results if one.entry)
         return [entry for entry in map(self._catalog.get, ids) if entry and not entry.superseded]
@@ -291,6 +377,9 @@ class Library:
                 outdated[change.first.id] = self._supersede(change.outdated)
                 for entry in change.carried:
                     self._catalog.add(entry)
+        if queries := [entry for entry in new if entry.sql]:
+            for id, entries in outdated_by(queries, self._queries()).items():
+                outdated[id] = self._supersede(entries)
         return [
             dataclasses.replace(one, superseded=one.superseded + outdated.pop(one.entry, ()))
             for one in results

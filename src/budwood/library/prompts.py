@@ -8,11 +8,13 @@ from budwood.prompt.messages import Message
 from budwood.prompt.parser import without_thinking
 
 PROGRAM_START = "```python\n"
+QUERY_START = "```sql\n"
 FENCE = "```"
 RECITAL_START = "The answer is"
 
 _FOR_ANSWER = "Solve each problem with a short Python program that prints the answer."
 _FOR_CODE = "Write the Python code that each task asks for, with no tests and no explanation."
+_FOR_QUERY = "Answer each question with one {} query that only reads. These are the tables:"
 _FOR_PROSE = "Solve each problem in brief steps, and end with the final answer in \\boxed{}."
 _BLOCK = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL | re.MULTILINE)
 
@@ -55,6 +57,13 @@ def worked_example(
     return (*instruction(wants_code), Message("user", problem), _fenced(program))
 
 
+def for_query(dialect: str, schema: str, entry: Entry | None) -> tuple[Message, ...]:
+    system = Message("system", f"{_FOR_QUERY.format(dialect)}\n{schema.strip()}")
+    if entry is None:
+        return (system,)
+    return system, question(entry.problem, ()), _fenced(entry.sql or "", QUERY_START)
+
+
 def question(problem: str, tests: tuple[str, ...]) -> Message:
     """The first test tells the model what to call its function."""
     shown = [f"It must pass: {test.strip()}" for test in tests[:1] if is_assertion(test)]
@@ -83,10 +92,12 @@ def recital(entry: Entry, problem: str) -> tuple[Message, ...]:
     )
 
 
-def program_in(reply: str) -> str:
-    """The first block of Python after any thinking, or all of a reply that has no block."""
+def program_in(reply: str, language: str = "py") -> str:
+    """The first block in that language after any thinking, or all of a reply that has no block."""
     reply = without_thinking(reply).replace("\r\n", "\n")
-    blocks = sorted(_BLOCK.findall(reply), key=lambda block: not block[0].lower().startswith("py"))
+    blocks = sorted(
+        _BLOCK.findall(reply), key=lambda block: not block[0].lower().startswith(language)
+    )
     return textwrap.dedent(blocks[0][1] if blocks else reply).strip("\n").rstrip()
 
 
@@ -95,5 +106,5 @@ def prose_in(reply: str) -> str:
     return without_thinking(reply).replace("\r\n", "\n").strip()
 
 
-def _fenced(program: str) -> Message:
-    return Message("assistant", f"{PROGRAM_START}{program.strip()}\n{FENCE}")
+def _fenced(program: str, start: str = PROGRAM_START) -> Message:
+    return Message("assistant", f"{start}{program.strip()}\n{FENCE}")

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from budwood.databases import Rows
 from budwood.generation.request import Answer, FinishReason, Sampling
 from budwood.library.entry import Entry, Route, Solution, Status
 from budwood.library.methods.method import Arguments, plain
 from budwood.library.tasks import Task
 from budwood.library.verify import Verdict, Verifier, can_verify, verify
 from budwood.library.written import verify_written
-from budwood.util.defaults import DEFAULT_SAMPLES
+from budwood.util.defaults import DEFAULT_CONFIDENCE, DEFAULT_SAMPLES
 from budwood.util.errors import InputError
 
 MAX_SAMPLES = 1000
@@ -41,12 +42,22 @@ class Question:
     task: Task
     wants_code: bool
     verifier: Verifier | None = None
+    min_confidence: float = DEFAULT_CONFIDENCE
+    """What it takes for a question in other words to be a call of a query."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_confidence <= 1:
+            raise InputError(f"--min-confidence must be from 0 to 1, not {self.min_confidence}.")
 
     @classmethod
-    def of(cls, task: Task, verifier: Verifier | None = None) -> "Question":
-        return cls(
-            Task(task.problem, tests=task.tests, setup=task.setup), bool(task.tests), verifier
-        )
+    def of(
+        cls,
+        task: Task,
+        verifier: Verifier | None = None,
+        min_confidence: float = DEFAULT_CONFIDENCE,
+    ) -> "Question":
+        bare = Task(task.problem, tests=task.tests, setup=task.setup)
+        return cls(bare, bool(task.tests), verifier, min_confidence)
 
     @property
     def checkable(self) -> bool:
@@ -75,10 +86,16 @@ class Result:
     method: str | None = None
     arguments: Arguments | None = None
     missing: tuple[str, ...] = ()
+    sql: str | None = None
+    rows: Rows | None = None
+    text: str | None = None
+    """What to show, where that is not the answer or the program."""
+    confidence: float | None = None
 
     def solution_with(self, account: Answer, deposited: str | None) -> Solution:
         """`account` has what the model's calls cost."""
         text = self.answer or self.program or self.solution or ""
+        text = text if self.text is None else self.text
         if self.route == "declined":
             text = f"No answer: {self.reason}."
         reason: FinishReason = "length" if self.cut_off else "stop"
@@ -98,4 +115,9 @@ class Result:
             arguments={name: plain(one.value) for name, one in by_name.items()} or None,
             reading={name: one.source for name, one in by_name.items()} or None,
             missing=self.missing,
+            sql=self.sql,
+            columns=self.rows.columns if self.rows else None,
+            rows=self.rows.rows if self.rows else None,
+            more_rows=bool(self.rows and self.rows.more),
+            confidence=self.confidence,
         )

@@ -19,7 +19,7 @@ Ranked = list[tuple[float, Entry]]
 
 def route(catalog: Catalog, problem: str) -> Entry | None:
     """The one entry to graft as a worked example, if any is like enough."""
-    own = (entry for entry in catalog.with_problem(problem) if not entry.is_correction)
+    own = (entry for entry in catalog.with_problem(problem) if entry.program or entry.solution)
     if same := next(own, None) or _example(catalog, shape_of(problem).key):
         return same
     for ranking, least in ((by_meaning, LEAST_NEARNESS), (by_words, LEAST_LIKENESS)):

@@ -11,11 +11,14 @@ from budwood.library.entry import Entry, Route, Status
 from budwood.library.methods.fitting import reproduces
 from budwood.library.methods.running import VOLATILE, Run
 from budwood.library.picking import pick
+from budwood.library.queries import answering, guessing
+from budwood.library.queries.taught import Taught
 from budwood.library.question import Effort, Question, Result
 from budwood.library.router import route
 from budwood.library.verify import is_volatile, run_again
 from budwood.library.writers import Call, Writer
 from budwood.prompt.messages import PromptTooLongError
+from budwood.util.errors import BudwoodError
 
 _NO_GUESS = "no verified entry or method answers this, and the model may not guess"
 _OTHER_WORDS = "the rule is verified, but not this reading of the question"
@@ -29,15 +32,20 @@ def solve(
     *,
     shortcuts: bool = True,
     guess: bool = True,
+    queries: Taught | None = None,
 ) -> Result:
+    queries = None if question.wants_code else queries
     if catalog and shortcuts:
         finder = Finder(catalog, question.task.problem)
-        found = _recall(question, catalog) or _by_method(question, finder)
-        if found := found or _by_call(question, finder, writer):
+        found = _recall(question, catalog, queries) or _by_method(question, finder)
+        if found := found or _by_query_or_call(question, finder, writer, queries):
             return found
     if not guess:
         return Result("declined", "unverified", None, None, _NO_GUESS)
-    if example := catalog and route(catalog, question.task.problem):
+    example = catalog and route(catalog, question.task.problem)
+    if queries and not (example or effort.written) and queries.is_connected():
+        return _verified(question, guessing.by_model(question, queries, writer, effort))
+    if example:
         with contextlib.suppress(PromptTooLongError):
             return by_model(question, example, writer, effort)
     return by_model(question, None, writer, effort)
@@ -67,9 +75,13 @@ def result_of(method: str, ran: Run, way: Route, entry: Entry | None) -> Result:
     return replace(result, method=method, arguments=ran.arguments)
 
 
-def _recall(question: Question, catalog: Catalog) -> Result | None:
+def _recall(question: Question, catalog: Catalog, queries: Taught | None) -> Result | None:
     task = question.task
     for entry in catalog.with_problem(task.problem):
+        if entry.sql:
+            if queries and (found := _accepted(question, answering.by_recall(entry, queries))):
+                return found
+            continue
         found = Result("recalled", "verified", entry.answer, entry.program, entry.evidence, entry)
         if is_volatile(entry) and not reproduces(answer := run_again(entry).answer, entry):
             if answer is None:
@@ -89,6 +101,35 @@ def _by_method(question: Question, finder: Finder) -> Result | None:
         return None
     entry = finder.catalog.get(called.rule.entry)
     return _checked(question, result_of(called.method, called.runs[0], "method", entry))
+
+
+def _by_query_or_call(
+    question: Question, finder: Finder, writer: Writer, queries: Taught | None
+) -> Result | None:
+    try:
+        found = _accepted(question, answering.by_query(question, queries) if queries else None)
+    except BudwoodError:
+        # A database that is down takes no program's answer with it.
+        if called := _by_call(question, finder, writer):
+            return called
+        raise
+    return found or _by_call(question, finder, writer)
+
+
+def _accepted(question: Question, result: Result | None) -> Result | None:
+    """A query's result, unless the user's own function refuses it."""
+    if not (result and question.verifier):
+        return result
+    checked = _verified(question, replace(result, status="unverified"))
+    return checked if checked.status == "verified" else None
+
+
+def _verified(question: Question, result: Result) -> Result:
+    verifier, text = question.verifier, result.text or ""
+    if not (verifier and result.rows and verifier(question.task.problem, text)):
+        return result
+    reason = f"accepted by {getattr(verifier, '__name__', 'a function')}"
+    return replace(result, status="verified", reason=reason)
 
 
 def _by_call(question: Question, finder: Finder, writer: Writer) -> Result | None:

@@ -186,7 +186,7 @@ class LocalWriter:
         # A model that thinks first must be left to begin its reply by itself.
         start = "" if self._think else call.reply_start
         stop = call.sampling.stop if start else ()
-        if start == prompts.PROGRAM_START:
+        if start.startswith(prompts.FENCE):
             stop = (f"\n{prompts.FENCE}",)
         prompt = Prompt(call.messages, think=self._think, reply_start=start)
         if call.example and not self._fresh:

@@ -46,7 +46,9 @@ def evaluate(
     with catalog.frozen() as frozen:
         state = frozen.state()
         examples = [
-            entry for entry in frozen.all() if not (entry.is_correction or entry.superseded)
+            entry
+            for entry in frozen.all()
+            if not (entry.is_correction or entry.superseded or entry.sql)
         ]
         for done, task in enumerate(tasks):
             on_progress(Progress("Evaluating", done, len(tasks), "items"))

@@ -21,9 +21,13 @@ class Parameter:
     high: Plain | None = None
     """The range of a number or a date among the verified instances."""
     options: tuple[str, ...] = ()
+    column: str | None = None
+    """For a query, the `table.column` whose values are the options."""
 
     def __str__(self) -> str:
-        kind = " | ".join(self.options) if self.type == "choice" else self.unit or self.type
+        kind = self.unit or self.type
+        if self.type == "choice":
+            kind = f"a value of {self.column}" if self.column else " | ".join(self.options)
         return f"{self.name}: {kind}"
 
 
@@ -36,6 +40,8 @@ class Method:
     """The entry whose program it runs."""
     problem: str
     program: str
+    sql: str | None = None
+    """For a query, the same as `program`: its text, with a mark for each parameter."""
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"

@@ -42,6 +42,11 @@ def calendar_words(language: str) -> frozenset[str]:
     return frozenset((*days, *_months(language)))
 
 
+@functools.cache
+def month_numbers(language: str) -> dict[str, int]:
+    return _months("en") | _months(language)
+
+
 def _readings(parts: dict[str, str], language: str) -> tuple[Reading, ...]:
     if "one" in parts:
         one, other = int(parts["one"]), int(parts["other"])
@@ -49,7 +54,7 @@ def _readings(parts: dict[str, str], language: str) -> tuple[Reading, ...]:
         orders = orders[:: -1 if language == "en" else 1] if one != other else [(one, one, "")]
     else:
         name = parts["month"].casefold()
-        month = int(name) if name.isdigit() else (_months("en") | _months(language)).get(name, 0)
+        month = int(name) if name.isdigit() else month_numbers(language).get(name, 0)
         orders = [(month, int(parts["day"]), "")]
     readings = []
     for month, day, convention in orders:

@@ -1,0 +1,1 @@
+"""Verified queries: methods whose program is SQL on the collection's database."""
