@@ -28,7 +28,7 @@ test-gpu: install-dev
 	$(BIN)/pytest --gpu -m "not real_model" tests/engine tests/generation tests/audit
 
 stress: install-dev
-	$(BIN)/python -m stress.kills
+	$(BIN)/python -m stress.faults
 
 fuzz: install-dev
 	$(BIN)/pip install --quiet atheris

@@ -15,6 +15,7 @@ import budwood
 from benchmarks import soak
 from benchmarks.__main__ import COMMANDS, main
 from tests.families import WIDTH
+from tests.install.repository import write_repository
 from tests.support import on_a_cpu, prose
 from tests.tiny import write_embedder, write_model
 
@@ -46,6 +47,14 @@ CASES = {
             "speed": "duckdb | method, beyond that",
             "tune": "by words, small advising | right |",
         },
+    ),
+    "guarding": (
+        "--entries=3 --megabytes=0.01",
+        {"checks": "a recall, CPU ms | unchecked", "waiting": "a small add, longest"},
+    ),
+    "install": (
+        "earlier HEAD --repository=repository --keep=clones --prompt=8 --reply=2",
+        {"demo": "make demo, seconds | ratio: HEAD / earlier", "speed": "pinned: tokenizing"},
     ),
     "calls": ("", {"conformance": "all | fail"}),
     "builds": ("PYTHON --prompts=1", {"turns": "equal to their build's fresh run | 4 |"}),
@@ -250,6 +259,7 @@ def data(tmp_path_factory):
     (folder / "reference").chmod(0o700)
     write_model(folder / "tiny.gguf", context=8192)
     write_embedder(folder / "embedder.gguf")
+    write_repository(folder / "repository")
     return folder
 
 

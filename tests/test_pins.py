@@ -2,12 +2,11 @@
 
 import contextlib
 import json
-import sqlite3
 
 import pytest
 
 from budwood import Budwood
-from budwood.home import Home
+from budwood.home import Home, Tenant
 from tests.kernels.models import CASES, write
 from tests.server.support import server_process, until
 from tests.support import (
@@ -35,7 +34,7 @@ def old(tiny, home):
     """A pin as the first release left it, whose `auto` was the plain kernel."""
     with Budwood(tiny, threads=1, attention="plain") as release:
         warmed = release.warm(pin="rules", **RULES)
-    with contextlib.closing(sqlite3.connect(home / "settings.sqlite")) as data, data:
+    with contextlib.closing(Tenant(home)) as owner, owner.database("settings").changing() as data:
         recipe = json.loads(data.execute("SELECT recipe FROM pins").fetchone()[0])
         recipe["settings"]["attention"] = "auto"
         data.execute("UPDATE pins SET recipe = ?", (json.dumps(recipe),))

@@ -25,7 +25,7 @@ from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER
 from budwood.options import PathLike, PrefixOptions, RunOptions, prefix_of, prompt_of, request_of
 from budwood.prompt.messages import Message, Prompt, before_question
 from budwood.search.embedder import Embedder
-from budwood.store import BlockStore, Upkeep
+from budwood.store import BlockStore, CheckReport, Upkeep
 from budwood.util.errors import BudwoodError, InputError
 from budwood.util.paths import as_path, default_home
 from budwood.util.progress import OnProgress, ignore_progress
@@ -67,7 +67,7 @@ class Budwood:
         self.home = as_path(home or default_home())
         self._home = Home(self.home)
         self._session = Session(Tenant(self.home), on_progress)
-        self.store = Upkeep(self._home, on_progress)
+        self.store = Upkeep(self._home, on_progress, _check_data)
         path = os.fspath(adapter) if adapter else None
         settings = EngineSettings(
             threads, context, kv_type, gpu_layers, attention, path, adapter_scale, speculate
@@ -236,6 +236,12 @@ def _embedder(given: PathLike | None, threads: int | None) -> Embedder | None:
     if name := os.fspath(given or os.environ.get("BUDWOOD_EMBEDDER") or ""):
         return None if name.strip().lower() == models.NO_EMBEDDER else Embedder(name, threads)
     return Embedder(models.DEFAULT_EMBEDDER, threads, Embedder(DEFAULT_DOCUMENT_EMBEDDER, threads))
+
+
+def _check_data(home: Path, repair: bool, on_progress: OnProgress) -> CheckReport:
+    from budwood.audit import user_data
+
+    return user_data.check(home, repair, on_progress)
 
 
 def _block_store(home: Home, remote: str | None, passphrase: str | None) -> BlockStore:

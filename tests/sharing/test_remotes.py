@@ -1,3 +1,4 @@
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,6 +87,7 @@ def test_a_lost_library_is_no_removal(here, tmp_path, start):
     here.sharing().push(remote := str(tmp_path / "remote"))
     here.close()
     (here.home / "library.sqlite").unlink()
+    shutil.rmtree(here.home / "snapshots")
     assert start().sharing().push(remote).removed == 0
     assert start().sharing().pull(remote).entries == 3
 

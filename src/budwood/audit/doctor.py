@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from budwood import engine, kernels, models, sandbox
-from budwood.engine import Engine, EngineSettings, machine
+from budwood.engine import Engine, EngineSettings, build, machine
 from budwood.home.database import DamagedError, require_recent_sqlite
 from budwood.models.names import DEFAULT_DOCUMENT_EMBEDDER, looks_like_path
 from budwood.store import Upkeep
@@ -50,7 +50,7 @@ def _engine() -> list[Finding]:
     try:
         hardware = engine.hardware()
     except BudwoodError as error:
-        return [Finding("engine", "fault", str(error), "pip install --force-reinstall .")]
+        return [Finding("engine", "fault", str(error), build.rebuild_command())]
     memory = format_size(machine.total_memory())
     cpu = f"{machine.cpu_name()}, {machine.usable_cores()} cores, {memory} of memory"
     device = Finding("device", "ok", "; ".join([*hardware.gpus, cpu]))
@@ -75,7 +75,7 @@ def _kernels() -> Finding:
     try:
         usable = kernels.available()
     except BudwoodError as error:
-        return Finding("kernels", "fault", str(error), "pip install --force-reinstall .")
+        return Finding("kernels", "fault", str(error), kernels.reinstall_command())
     try:
         in_use = kernels.instruction_set()
     except BudwoodError as error:

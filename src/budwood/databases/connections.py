@@ -13,6 +13,7 @@ from budwood.databases.schema import Kind
 from budwood.databases.source import Source, SourceKind, source_of
 from budwood.home import Tenant
 from budwood.home.home import check_name
+from budwood.home.tables import CONNECTIONS
 from budwood.util.errors import InputError
 
 _MOST_OPEN = 64
@@ -91,12 +92,9 @@ class Connections:
         check_name("collection", collection)
         if not self._data.exists():
             return None
-        with self._data.reading() as data:
-            query = "SELECT source FROM connections WHERE collection = ?"
-            row = data.execute(query, (collection,)).fetchone()
-        if row is None:
+        if not (rows := self._data.group(CONNECTIONS, collection)):
             return None
-        fields = json.loads(row[0])
+        fields = json.loads(rows[0][1])
         source = Source(fields["kind"], tuple(fields["targets"]), fields["secrets"])
         return _Kept(source, fields["columns"], fields["folder"])
 
@@ -111,7 +109,8 @@ class Connections:
                 data.execute("INSERT INTO connections VALUES (?, ?)", (collection, text))
         if old and not (new and new.folder == old.folder):
             self._forget(collection, old)
-            # The log would still hold the old password.
+            # The snapshots and the log would still hold the old password.
+            self._data.forget_removed()
             with self._data.reading() as data:
                 data.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

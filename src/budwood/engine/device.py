@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from budwood import kernels
-from budwood.engine import native
+from budwood.engine import build, native
 from budwood.engine.settings import EngineSettings
 from budwood.util.errors import BudwoodError
 
@@ -61,9 +61,9 @@ def ruled_out(settings: EngineSettings, on_gpu: bool) -> str | None:
         return None
     because = f"the kernels do not know this llama.cpp, as {unknown.decode()}"
     _log.warning(
-        "Models run slower, and pinned to this setup: %s. To get the version that they know, "
-        "run `pip install --force-reinstall .` in Budwood's folder.",
+        "Models run slower, and pinned to this setup: %s. Build the version that they know: %s",
         because,
+        build.rebuild_command(),
     )
     return because
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from threading import Event
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
 
+from budwood.engine import build
 from budwood.util.errors import BudwoodError
 
 if TYPE_CHECKING:
@@ -71,8 +72,7 @@ class Hardware:
     gpus: tuple[str, ...]
 
     def rebuild_command(self, cmake_flag: str) -> str:
-        install = "pip install --force-reinstall --no-deps --no-cache-dir"
-        return f'CMAKE_ARGS="-DGGML_{cmake_flag}=on" {install} llama-cpp-python=={self.version}'
+        return build.rebuild_command(cmake_flag)
 
 
 class Vocabulary(Protocol):

@@ -20,13 +20,14 @@ from budwood.documents.readers.pdf.raised import mark_raised
 from budwood.documents.readers.pdf.writing import Writer
 from budwood.documents.readers.reading import Reading
 from budwood.util.errors import InputError
+from budwood.util.extras import how_to_install
 
 _BATCHES, _FEWEST_IN_BATCH, _MOST_IN_BATCH = 10, 25, 250
 _MOST_PAGES_NAMED = 8
 _MOST_STAMPED = 200
 """The characters that a scan may have all the same: a page's number, a stamp, a fax's line."""
 _LEAST_COVERED = 0.5
-_INSTALL = 'Run `pip install ".[ocr]"` in Budwood\'s folder, and add the file again.'
+_INSTALL = f"{how_to_install('ocr')}, and add the file again."
 _NOWHERE = Box(0, 0, 0, 0)
 
 
