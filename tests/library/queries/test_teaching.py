@@ -107,7 +107,8 @@ def test_a_removed_query_is_never_served_and_leaves_no_text(shop, home):
 
 def test_a_damaged_cache_is_made_again(shop, home, monkeypatch):
     with sqlite3.connect(home / "library.sqlite") as library:
-        library.execute("UPDATE query_cache SET value = replace(value, 'stock FROM', 'price FROM')")
+        changed = "CAST(replace(value, 'stock FROM', 'price FROM') AS BLOB)"
+        library.execute(f"UPDATE query_cache SET value = {changed} WHERE key NOT LIKE 'weights%'")
     monkeypatch.setattr("budwood.library.queries.taught._loaded", OrderedDict())
     assert solve(shop, "How many Cox trees are in stock?").answer == "85"
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from budwood.library.queries.cues import contradicts, topics_in
 from budwood.library.queries.evidence import Evidence, Witness, sentence
-from budwood.library.queries.regression import stems
 from budwood.library.queries.mentions import Asked, Mention
 from budwood.library.queries.query import Fitted, Query, Wording
 from budwood.library.queries.readings import Reading, assigned
+from budwood.library.queries.regression import stems
 
 if TYPE_CHECKING:
     from budwood.library.queries.regression import Floats

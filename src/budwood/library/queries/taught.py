@@ -16,12 +16,12 @@ from budwood.library.entry import Entry
 from budwood.library.queries import cache
 from budwood.library.queries.cache import OF_ALL
 from budwood.library.queries.evidence import sentence, texts_of
-from budwood.library.queries.regression import regression
 from budwood.library.queries.fitting import Instance, fit, text_columns
 from budwood.library.queries.kinds import data_words, kinds_of
 from budwood.library.queries.query import Fitted, Query
 from budwood.library.queries.ranking import Embed, Ranker
 from budwood.library.queries.readings import Reader
+from budwood.library.queries.regression import regression
 from budwood.library.queries.statement import Statement, analyse
 from budwood.library.wording import digest
 from budwood.search.meaning import encode
