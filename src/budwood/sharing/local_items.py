@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from budwood.documents.archive import FROM_ELSEWHERE, Archive, Skill, text_digest
 from budwood.engine import EngineSettings
@@ -20,13 +19,18 @@ from budwood.store import BlockStore
 from budwood.util.errors import InputError
 
 _ANY = "default"
-ALL_KINDS: tuple[Kind, ...] = get_args(Kind)
-_IN_ARCHIVE: set[Kind] = {"document", "skill"}
+_DATABASES: dict[Kind, str] = {
+    "entry": "library",
+    "document": "documents",
+    "skill": "documents",
+    "pin": "settings",
+}
+ALL_KINDS = tuple(_DATABASES)
 
 
 def stored_with(kinds: Collection[Kind]) -> set[Kind]:
     """All the kinds in the databases that hold these."""
-    return {*kinds} | (_IN_ARCHIVE if _IN_ARCHIVE & {*kinds} else set())
+    return {kind for kind, name in _DATABASES.items() if name in _databases(kinds, "")}
 
 
 class LocalItems(contextlib.ExitStack):
@@ -37,10 +41,14 @@ class LocalItems(contextlib.ExitStack):
         self._tenants: dict[str, Tenant] = {}
 
     def tenants(self) -> list[str]:
-        """Not by `glob`, which passes over a folder that it cannot read."""
-        parent = self.home.folder / "tenants"
-        names = [one.name for one in parent.iterdir() if one.is_dir()] if parent.exists() else []
-        return ["", *sorted(filter(TENANT.fullmatch, names))]
+        """A folder that cannot be read is an error, or it would pass for an empty one."""
+        names, parent = [], self.home.folder / "tenants"
+        for folder in parent.iterdir() if parent.exists() else ():
+            if TENANT.fullmatch(folder.name) and folder.is_dir():
+                with contextlib.suppress(FileNotFoundError):
+                    (folder / "library.sqlite").lstat()
+                names.append(folder.name)
+        return ["", *sorted(names)]
 
     def catalog(self, tenant: str, collection: str = _ANY) -> Catalog:
         return Catalog(self._tenant(tenant), collection)
@@ -48,22 +56,21 @@ class LocalItems(contextlib.ExitStack):
     def archive(self, tenant: str, collection: str = _ANY) -> Archive:
         return Archive(self._tenant(tenant), collection)
 
+    def check(self, kinds: Collection[Kind] = ALL_KINDS, *, of_tenants: bool = True) -> None:
+        """Damage can hide rows, which a backup would then lack and a push take for removed."""
+        for tenant in self.tenants() if of_tenants else [""]:
+            for name in _databases(kinds, tenant):
+                if (data := self._tenant(tenant).database(name)).exists():
+                    data.check()
+
     def addresses(
         self, kinds: Collection[Kind] = ALL_KINDS, *, of_tenants: bool = True
     ) -> Iterator[Address]:
-        """It opens only the databases that hold these kinds."""
+        """It opens only the databases that hold these kinds, and makes none."""
         for tenant in self.tenants() if of_tenants else [""]:
-            for name in self.catalog(tenant).collections() if "entry" in kinds else ():
-                entries = self.catalog(tenant, name).all()
-                yield from (Address("entry", tenant, name, entry.id) for entry in entries)
-            for name in self.archive(tenant).collections() if _IN_ARCHIVE & {*kinds} else ():
-                archive = self.archive(tenant, name)
-                documents = archive.documents() if "document" in kinds else ()
-                yield from (Address("document", tenant, name, one.path) for one in documents)
-                skills = archive.skills() if "skill" in kinds else ()
-                yield from (Address("skill", tenant, name, one.name) for one in skills)
-        pins = self.home.pin_names() if "pin" in kinds else ()
-        yield from (Address("pin", "", _ANY, name) for name in pins)
+            for name in _databases(kinds, tenant):
+                if self._tenant(tenant).database(name).exists():
+                    yield from (one for one in self._held_in(name, tenant) if one.kind in kinds)
 
     def items(self, addresses: Iterable[Address]) -> Iterator[Item]:
         found = filter(None, map(self.find, addresses))
@@ -114,6 +121,19 @@ class LocalItems(contextlib.ExitStack):
         else:
             self._store.remove(self.archive(*where).put(address.name, "", []).unused_blocks)
 
+    def _held_in(self, database: str, tenant: str) -> Iterator[Address]:
+        if database == "library":
+            for name in self.catalog(tenant).collections():
+                entries = self.catalog(tenant, name).all()
+                yield from (Address("entry", tenant, name, entry.id) for entry in entries)
+        elif database == "documents":
+            for name in self.archive(tenant).collections():
+                archive = self.archive(tenant, name)
+                yield from (Address("document", tenant, name, d.path) for d in archive.documents())
+                yield from (Address("skill", tenant, name, one.name) for one in archive.skills())
+        else:
+            yield from (Address("pin", "", _ANY, name) for name in self.home.pin_names())
+
     def _tenant(self, name: str) -> Tenant:
         if name not in self._tenants:
             self._tenants[name] = Tenant(self.home.folder, name)
@@ -153,6 +173,12 @@ class LocalItems(contextlib.ExitStack):
                 for part in content if isinstance(content, list) else [content]:
                     keys = item.blocks.get(text_digest(part.text).hex(), [])
                     archive.note_blocks(part.text, list(map(bytes.fromhex, keys)))
+
+
+def _databases(kinds: Collection[Kind], tenant: str) -> Collection[str]:
+    """Only the owner has pins."""
+    held = (kind for kind in ALL_KINDS if kind in kinds and not (tenant and kind == "pin"))
+    return dict.fromkeys(_DATABASES[kind] for kind in held)
 
 
 def _in_hex(blocks: dict[bytes, list[bytes]]) -> dict[str, list[str]]:

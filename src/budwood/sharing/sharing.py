@@ -102,7 +102,9 @@ class Sharing:
         from budwood.sharing.remote.pushing import Push
 
         with self._opened() as (local, transfer):
-            (bucket := self._bucket(url, passphrase)).check_format(create=True)
+            bucket = self._bucket(url, passphrase)
+            local.check()
+            bucket.check_format(create=True)
             return Push(bucket, local, transfer, self._on_progress).run(with_blocks=blocks)
 
     def pull(

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
+from budwood.home.tables import AGREED
 from budwood.sharing.items import Address
 from budwood.sharing.local_items import LocalItems
 
@@ -17,9 +18,6 @@ PACKS = ""
 """Stands for a remote, so that what came in a pack is not taken for a change made here."""
 
 _NAME = re.compile(r"items/([0-9a-f]{32})-([0-9]{1,18})-(\w{1,16})-(\w{1,16})\.json")
-_TABLE = """CREATE TABLE IF NOT EXISTS agreed (
-    remote TEXT, address TEXT, version TEXT NOT NULL, PRIMARY KEY (remote, address)
-) WITHOUT ROWID"""
 
 
 @dataclass(frozen=True, order=True)
@@ -62,13 +60,9 @@ class Agreed:
         self.versions: dict[str, Version] = {}
         for tenant in local.tenants():
             for file in (local.catalog(tenant).data, local.archive(tenant).data):
-                with file.changing() as data:
-                    data.execute(_TABLE)
-                    # A pack's row is the later one, and is read last.
-                    query = """SELECT address, version FROM agreed WHERE remote IN (?, ?)
-                        ORDER BY remote DESC"""
-                    rows = data.execute(query, (PACKS, url)).fetchall()
-                for address, name in rows:
+                # A pack's row is the later one, and is read last.
+                rows = file.rows(AGREED, "remote IN (?, ?) ORDER BY remote DESC", PACKS, url)
+                for _, address, name in rows:
                     if version := Version.named(name):
                         self.addresses[version.id] = Address(*json.loads(address))
                         self.versions[version.id] = version
@@ -82,7 +76,6 @@ def record(local: LocalItems, url: str, address: Address, version: Version) -> N
     key = url, json.dumps(astuple(address))
     owner = local.catalog if address.kind == "entry" else local.archive
     with owner(address.tenant).data.changing() as data:
-        data.execute(_TABLE)
         data.execute("DELETE FROM agreed WHERE remote IN (?, ?) AND address = ?", (PACKS, *key))
         if version.text != REMOVED:
             data.execute("INSERT INTO agreed VALUES (?, ?, ?)", (*key, version.name))

@@ -30,14 +30,16 @@ _KINDS: dict[str, Kind] = {
 def choose(
     local: LocalItems, collections: Collection[str], only: Collection[str], names: Collection[str]
 ) -> list[Address] | None:
-    """`None` is everything. A selection is never a tenant's."""
+    """`None` is everything. A selection is never a tenant's. What it reads is checked first."""
     if unknown := set(only) - _KINDS.keys():
         raise InputError(f"--only takes some of {', '.join(_KINDS)}, not {min(unknown)!r}.")
     if not (collections or only or names):
+        local.check()
         return None
     kinds, matched = {_KINDS[word] for word in only or _KINDS}, set[str]()
     if collections:
         kinds.discard("pin")
+    local.check(kinds, of_tenants=False)
 
     def wanted(address: Address) -> bool:
         if collections and address.collection not in collections:
