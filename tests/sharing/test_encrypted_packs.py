@@ -141,7 +141,7 @@ def test_the_command_imports_what_age_encrypts(small, there, tiny, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("end", ["", "\n", "\r\n\r\n"])
+@pytest.mark.parametrize("end", ["", "\n", "\r\n \r\n"])
 def test_a_passphrases_file_as_people_save_it(tmp_path, monkeypatch, encoding, end):
     (tmp_path / "secret").write_bytes(f"{PASSPHRASE}{end}".encode(encoding))
     monkeypatch.setenv("BUDWOOD_PASSPHRASE_FILE", str(tmp_path / "secret"))
@@ -155,12 +155,14 @@ def test_a_passphrases_file_as_people_save_it(tmp_path, monkeypatch, encoding, e
         ({"BUDWOOD_PASSPHRASE_FILE": ""}, "is empty"),
         ({"BUDWOOD_PASSPHRASE_FILE": PASSPHRASE}, "names no file"),
         ({"BUDWOOD_PASSPHRASE_FILE": "two lines"}, "on one line"),
+        ({"BUDWOOD_PASSPHRASE_FILE": "spaced"}, "a space at one end"),
         ({"BUDWOOD_PASSPHRASE_FILE": "two lines", "BUDWOOD_PASSPHRASE": PASSPHRASE}, "Both"),
     ],
 )
 def test_a_passphrase_in_doubt_writes_nothing(budwood, tmp_path, monkeypatch, variables, fault):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "two lines").write_text(f"{PASSPHRASE}\n{WRONG}\n")
+    (tmp_path / "spaced").write_text(f"{PASSPHRASE} \n")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     for write in (budwood.sharing().export, budwood.sharing().push):

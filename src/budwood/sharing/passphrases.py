@@ -27,7 +27,7 @@ def find_passphrase(given: str | None) -> str | None:
 
 
 def read_passphrase(file: Path, option: str) -> str:
-    """The file's one line. Spaces in it count, as they do when it is typed."""
+    """The file's one line. What an editor hides is refused, as nobody would type it later."""
 
     def refuse(_: str) -> None:
         raise InputError(f"{file} is not UTF-8, so its letters are in doubt. Save it as UTF-8.")
@@ -37,10 +37,15 @@ def read_passphrase(file: Path, option: str) -> str:
     except InputError:
         # The name is not shown, since it may be the passphrase, put there by mistake.
         raise InputError(f"{option} names no file that can be read. Check the path.") from None
-    lines = [line for line in decode(data, str(file), refuse).split("\n") if line]
+    lines = [line for line in decode(data, str(file), refuse).split("\n") if line.strip()]
     if len(lines) != 1:
         raise InputError(f"{file} must hold the passphrase on one line, and has {len(lines):,}.")
-    return _checked(lines[0], str(file))
+    if lines[0] != lines[0].strip() or not lines[0].isprintable():
+        raise InputError(
+            f"The passphrase in {file} has a space at one end, or a character that cannot be seen. "
+            f"Take that out, or give the passphrase in {VARIABLE} if it belongs there."
+        )
+    return lines[0]
 
 
 def _checked(text: str, name: str) -> str:
