@@ -54,7 +54,7 @@ def s3_server(tmp_path_factory):
 @pytest.fixture
 def s3(s3_server, monkeypatch, request):
     """The URL of an empty place on a real S3 server."""
-    return s3_server.use(monkeypatch, f"{abs(hash(request.node.name))}")
+    return s3_server.use(monkeypatch, f"{abs(hash(request.node.nodeid))}")
 
 
 @pytest.fixture(params=["folder", "s3"])
