@@ -6,6 +6,8 @@ from budwood.library.entry import Learned
 from budwood.library.library import Library
 from budwood.library.methods.families import family_name
 from budwood.library.methods.method import Method
+from budwood.library.queries.answering import by_query
+from budwood.library.question import Question
 from budwood.library.tasks import Task
 from budwood.library.wording import problem_key
 from budwood.util.errors import InputError
@@ -30,10 +32,11 @@ def propose(library: Library, task: Task) -> Learned:
         with catalog.changing() as data:
             before = library.methods()
             _check_place(library, task, before)
+            owner = _method_for(library, task)
             [learned] = library.learn([task])
             if not learned.verified:
                 raise _RefusedError(learned.error)
-            _check_effect(learned, before, library.methods())
+            _check_effect(learned, owner, before, library.methods())
             if learned.new:
                 data.execute(
                     """UPDATE entries SET author = ?, evidence = evidence || ?
@@ -57,13 +60,22 @@ def _check_place(library: Library, task: Task, methods: list[Method]) -> None:
     for method in methods:
         if method.name == task.name and library.entry(method.entry).author != AGENT:
             raise _RefusedError(f"the method {method.name} is a person's; choose another name")
-    if taught := calling.in_taught_wording(calling.Finder(catalog, task.problem)):
+
+
+def _method_for(library: Library, task: Task) -> str | None:
+    """The method in whose wording the problem is, if there is one."""
+    if taught := calling.in_taught_wording(calling.Finder(library._catalog, task.problem)):
         answer = taught.runs[0].answer
-        if task.sql or not agree(answer, task.answer or ""):
+        if task.answer and not agree(answer, task.answer):
             raise _RefusedError(f"the method {taught.method} answers this, with {answer}")
+        return taught.method
+    result = by_query(Question.of(task), library._queries())
+    return result.method if result and result.route != "called" else None
 
 
-def _check_effect(learned: Learned, before: list[Method], after: list[Method]) -> None:
+def _check_effect(
+    learned: Learned, owner: str | None, before: list[Method], after: list[Method]
+) -> None:
     for entry in learned.superseded:
         raise _RefusedError(f"it would replace entry {entry}, which only a person may do")
     old, new = ({(one.name, one.entry) for one in methods} for methods in (before, after))
@@ -72,3 +84,7 @@ def _check_effect(learned: Learned, before: list[Method], after: list[Method]) -
     for name, _ in sorted(old ^ new):
         if (family := family_name(name)) in families:
             raise _RefusedError(f"it would change the method {family}, which only a person may do")
+    # As anything but an instance, it would take that method's questions away from it.
+    counts = [one.instances for one in (*before, *after) if one.name == owner]
+    if counts and counts[-1] <= counts[0]:
+        raise _RefusedError(f"the method {owner} has this wording, and this is another rule")

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from budwood import Cited, Source
+from budwood.databases.rows import Cell
 from budwood.documents.grounding import Support
-from budwood.library.entry import Cell, Route, Status
+from budwood.library.entry import Route, Status
 
 _NO_PAGE = "no page of the documents fits the question"
 
@@ -36,6 +37,8 @@ class Solved(Result):
     more_rows: bool = False
     """Whether the limit on rows left some out."""
     sql: str | None = None
+    confidence: float | None = None
+    """For a query in other words, an estimate of the chance that it is the one meant."""
     program: str | None = None
     solution: str | None = None
     """A solution in prose."""

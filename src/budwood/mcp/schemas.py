@@ -26,11 +26,7 @@ def valid_name(name: str, taken: Container[str] = ()) -> str:
 
 
 def description_of(method: Method) -> str:
-    kind = (
-        "Runs a verified query on live data"
-        if getattr(method, "sql", None)
-        else "Runs a verified program"
-    )
+    kind = "Runs a verified query on live data" if method.sql else "Runs a verified program"
     example = " ".join(method.problem.split())[:_LONGEST_EXAMPLE]
     return f"{kind}, the method {method.name}. It answers questions such as: {example}"
 
@@ -55,8 +51,8 @@ def _property(parameter: Parameter) -> dict[str, Any]:
         notes.append(f"In {parameter.unit}.")
     if parameter.type == "choice" and parameter.options:
         schema["enum"] = list(parameter.options)
-    elif column := getattr(parameter, "column", None):
-        notes.append(f"A value of the column {column}, in any letter case.")
+    elif parameter.column:
+        notes.append(f"A value of the column {parameter.column}, in any letter case.")
     if parameter.low is not None:
         # No minimum or maximum: beyond them a method still answers, as unverified.
         notes.append(f"Verified from {parameter.low} to {parameter.high}.")
