@@ -13,7 +13,7 @@ RUN python -m venv /opt/budwood \
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 libstdc++6 \
+    && apt-get install --yes --no-install-recommends libgomp1 libstdc++6 openssh-client \
     && rm -r /var/lib/apt/lists/* \
     && useradd --uid 1000 --home-dir /data --create-home budwood
 COPY --from=build /opt/budwood /opt/budwood

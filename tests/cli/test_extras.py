@@ -6,7 +6,7 @@ import pytest
 from tests.documents.files import PICTURE, at, pdf
 
 EXTRAS = ["fastapi", "starlette", "uvicorn", "llguidance", "prometheus_client", "obstore", "ray"]
-EXTRAS += ["openai", "rapidocr", "onnxruntime"]
+EXTRAS += ["openai", "rapidocr", "onnxruntime", "mcp"]
 
 
 def without_extras(*arguments):
@@ -31,6 +31,7 @@ def test_help_runs_and_packs_need_none(tiny, tmp_path):
     ("extra", "arguments"),
     [
         ("server", "serve"),
+        ("mcp", "mcp"),
         ("remote", "remote push s3://a/b"),
         ("remote", "run --remote s3://a/b Why?"),
         ("ray", "add x --warm --ray auto"),
