@@ -68,10 +68,20 @@ def _examples(queries: list[dict]):
                     re.sub(r"\b[a-z_]+[0-9]\b", lambda m, v=values: v.get(m[0], m[0]), one)
                     for one in (sentence["text"], query["sql"][0])
                 )
-                yield Example(text, sql, number, sentence["question-split"] == "test")
+                yield Example(text, _for_sqlite(sql), number, sentence["question-split"] == "test")
+
+
+def _for_sqlite(sql: str) -> str:
+    """The queries were written for MySQL, which counts distinct tuples."""
+    tuples = r"COUNT\( DISTINCT [\w.]+(?: , [\w.]+)+ \)"
+    return re.sub(tuples, lambda found: found[0].replace(" , ", " || "), sql)
 
 
 def _tokens(sql: str) -> list[str]:
+    """The order of a list after IN makes no other query."""
+    sql = re.sub(
+        r"(?<=IN \( )[\"'][^()]+(?= \))", lambda m: " , ".join(sorted(m[0].split(" , "))), sql
+    )
     return [one.replace("''", "'").strip("'\"").casefold() for one in _TOKEN.findall(sql)]
 
 

@@ -160,7 +160,8 @@ class Budwood:
     ) -> Connection:
         """Give a collection a database to query: a file, several, or a PostgreSQL URL."""
         with self._connections(tenant) as connections:
-            return connections.connect(collection, [*map(os.fspath, targets)], password=password)
+            paths = [os.fspath(target) for target in targets]
+            return connections.connect(collection, paths, password=password)
 
     def disconnect(self, collection: str = "default", *, tenant: str = "") -> Connection | None:
         """Forget a collection's database. Returns the connection that there was."""

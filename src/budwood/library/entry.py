@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from budwood.databases.rows import Cell
+from budwood.databases.rows import Cell as Cell
 from budwood.generation.request import Answer
 
 Route = Literal["recalled", "method", "called", "grafted", "solved", "declined"]

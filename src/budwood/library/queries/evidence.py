@@ -146,11 +146,14 @@ class Witness:
         counts, parts = collections.Counter(own), predicted @ self._parts
         return Scores(marks, counts, cues_in(marks), topics, by_words, meaning, predicted, parts)
 
+    def nearest(self, query: int, scores: Scores) -> int:
+        numbers = self.wordings_of[query]
+        return numbers[int((scores.words[numbers] + scores.meaning[numbers]).argmax())]
+
     def evidence(self, query: int, scores: Scores) -> Evidence:
         numbers, profile = self.wordings_of[query], self.profile(query)
         meanings = sorted(scores.meaning[numbers].tolist(), reverse=True)[:3]
-        nearest = numbers[int((scores.words[numbers] + scores.meaning[numbers]).argmax())]
-        taught = collections.Counter(self._terms.stems[nearest])
+        taught = collections.Counter(self._terms.stems[self.nearest(query, scores)])
         added, dropped = ([*d.elements()] for d in (scores.stems - taught, taught - scores.stems))
         apart = abs(scores.parts.clip(0, 1) - self._parts[query])
         new = list((scores.stems - profile.stems).elements())

@@ -96,7 +96,7 @@ def fit(
 
 def without_coincidences(instances: Sequence[Instance]) -> list[Instance]:
     """In `credits = 1 AND student = 1`, another instance shows which 1 the question gave."""
-    constants = collections.defaultdict(set)
+    constants: dict[tuple[str, int, str], set[int]] = collections.defaultdict(set)
     for one in instances:
         spelt = {use.literal for use in one.uses}
         for n, literal in enumerate(one.statement.literals):

@@ -24,8 +24,12 @@ def recalled(entry: Entry, taught: Taught) -> Call:
     instance, now = Instance.of(entry, taught.statement(entry)), asked(entry.problem, today())
     spelt = {use.literal: use.mention for use in instance.uses}
     arguments = {gap.parameter: spelt[gap.place] for gap in query.template.gaps}
-    for name, then in arguments.items() if now else ():
-        anew = (one for one in now.values if one.is_relative and one.places == then.places)
+    for name, then in arguments.items():
+        anew = (
+            one
+            for one in (now.values if now else ())
+            if one.is_relative and one.places == then.places
+        )
         arguments[name] = next(anew, then) if then.is_relative else then
     sources = {n: now.source(m.first, m.end) for n, m in arguments.items()} if now else {}
     # "In March" meant the taught year, and may now mean another.

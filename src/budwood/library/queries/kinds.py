@@ -37,8 +37,8 @@ def kinds_of(
             join(first, other)
     for name, column in columns.items() if len(columns) > 1 else ():
         sample = _sample(column, database)
-        found = database.known_values(list(columns.values()), sample).values()
-        for other, count in collections.Counter(one for some in found for one in some).items():
+        held = database.known_values(list(columns.values()), sample).values()
+        for other, count in collections.Counter(one for some in held for one in some).items():
             if count >= max(_SHARED * len(sample), _FEWEST_VALUES):
                 join(name, (other.table, other.name))
     # Named after the column that was taught first, so that a kind keeps its mark.

@@ -57,7 +57,7 @@ class Ranker:
     def __init__(self, fitted: Fitted, vectors: Mapping[str, Floats], weights: Floats) -> None:
         self.fitted, self.witness = fitted, Witness(fitted, vectors, weights)
         self.has_meaning = bool(vectors)
-        self._by_signature = collections.defaultdict(list)
+        self._by_signature: dict[tuple[str, ...], list[int]] = collections.defaultdict(list)
         for number, query in enumerate(fitted.queries):
             self._by_signature[query.signature] += [number] * bool(self.witness.wordings_of[number])
 
@@ -79,7 +79,8 @@ class Ranker:
             unused = stems(reading.unused)
             for number in numbers[:_METHODS_WEIGHED]:
                 query, profile = self.fitted.queries[number], witness.profile(number)
-                misfit, arguments = assigned(query, reading, question)
+                like = self.fitted.wordings[witness.nearest(number, scores)]
+                misfit, arguments = assigned(query, reading, question, like)
                 if (
                     math.isfinite(misfit)
                     and all(stem in profile.stems for stem in unused)

@@ -22,6 +22,7 @@ _LONGEST_VALUE = 16
 _MENTIONS_OF_A_KIND = 8
 _COMBINATIONS = 200
 _ORDERS = 120
+_FOR_ITS_PLACE = 0.75
 _FOR_FREE_TEXT = 0.8
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"]+)"|“([^”]+)”|'([^']+)'(?!\w)|‘([^’]+)’)""")
 
@@ -67,7 +68,7 @@ class Reader:
         kinds = self.fitted.kinds.items()
         columns = {c: kind for kind, names in kinds for n in names if (c := column_of(n, schema))}
         held = look_up(list(columns), sorted(set(phrases.values()) - {""})) if columns else {}
-        found = []
+        found: list[Mention] = []
         for span, phrase in phrases.items():
             spellings: dict[tuple[str, str], list[Name]] = {}
             for column, values in held.get(phrase, {}).items():
@@ -197,8 +198,13 @@ def fills(query: Query, slot: Slot, mention: Mention) -> bool:
     return slot.kind == mention.kind and query.template.takes(slot.name, mention.value)
 
 
-def assigned(query: Query, reading: Reading, question: Asked) -> tuple[float, dict[str, Mention]]:
-    """The best way to give the mentions to the parameters, and how ill its values fit them."""
+def assigned(
+    query: Query, reading: Reading, question: Asked, like: Wording
+) -> tuple[float, dict[str, Mention]]:
+    """The best way to give the mentions to the parameters, and how ill its values fit them.
+
+    Their order in the nearest wording counts, and so do the words beside them.
+    """
     best: tuple[float, float, dict[str, Mention]] = (-math.inf, 0.0, {})
     slots = sorted(query.slots, key=lambda slot: slot.kind)
     mentions = sorted(reading.mentions, key=lambda mention: mention.kind)
@@ -209,6 +215,8 @@ def assigned(query: Query, reading: Reading, question: Asked) -> tuple[float, di
         if all(fills(query, *pair) for pair in pairs):
             misfit = sum(_misfit(*pair) for pair in pairs)
             score = sum(_company(slot, mention, question) for slot, mention in pairs) - misfit
+            in_order = (slot.name for slot, _ in sorted(pairs, key=lambda pair: pair[1].first))
+            score += _FOR_ITS_PLACE * sum(map(str.__eq__, in_order, like.slots))
             if score > best[0]:
                 best = score, misfit, {slot.name: mention for slot, mention in pairs}
     return (best[1], best[2]) if best[0] > -math.inf else (math.inf, {})

@@ -14,7 +14,7 @@ from budwood.util.errors import InputError
 if TYPE_CHECKING:
     from sqlglot import exp
     from sqlglot.optimizer.scope import Scope
-    from sqlglot.tokens import Token
+    from sqlglot.tokenizer_core import Token
 
 _SIGNS = {"eq": "=", "neq": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<=", "in": "="}
 _SIGNS |= {"like": "like", "ilike": "like"}
