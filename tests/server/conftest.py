@@ -1,8 +1,10 @@
 import contextlib
+import sqlite3
 import threading
 
 import pytest
 
+from budwood import Documents, Progress
 from budwood.generation.model import Model
 from budwood.generation.sampling import Sampler
 from budwood.server.serving import Server
@@ -30,15 +32,21 @@ def serve(start, chat_model):
 
     def open_server(model=chat_model, parallel=None, embedder=None, **settings):
         default = start(model, parallel=parallel, embedder=embedder)
-        server = Server(default, ServerSettings(port=0, **settings))
+        server = Server(default, ServerSettings(**{"port": 0} | settings))
         ready = threading.Event()
         thread = threading.Thread(target=server.serve_until_stopped, args=[ready.set])
         thread.start()
-        opened.callback(thread.join)
-        opened.callback(server.service.stop)
-        opened.callback(server.handle_exit, 0, None)
+
+        def stop():
+            server.handle_exit(0, None)
+            server.service.stop()
+            thread.join()
+
+        opened.callback(stop)
         assert ready.wait(60)
-        return opened.enter_context(Clients(server.url, server=server))
+        clients = opened.enter_context(Clients(server.url, server=server))
+        clients.stop = stop
+        return clients
 
     with contextlib.ExitStack() as opened:
         yield open_server
@@ -51,29 +59,39 @@ def api(serve):
 
 @pytest.fixture
 def says(monkeypatch, start, chat_model):
-    """Has the model choose the tokens of a text, and then end. The engine runs as ever."""
+    """Has the model choose the tokens of a text, and then end. The engine runs as ever.
+
+    It gives their number. To use it with `gate`, name that after it.
+    """
     vocabulary = loaded(start(chat_model)).engine.vocabulary
 
     def script(text):
-        tokens = vocabulary.encode(text + "<|im_end|>", special=True)
-        monkeypatch.setattr(Sampler, "_draw", lambda self, _: tokens[self._chosen.total()])
+        tokens[:] = vocabulary.encode(text + "<|im_end|>", special=True)
+        return len(tokens)
 
+    def chosen(sampler, logits):
+        return tokens[sampler._chosen.total()] if tokens else draw(sampler, logits)
+
+    tokens, draw = [], Sampler._draw
+    monkeypatch.setattr(Sampler, "_draw", chosen)
     return script
 
 
 @pytest.fixture
 def gate(monkeypatch):
-    """Holds the model at each token while it is shut."""
+    """Holds the model at each token while it is shut, once `free` tokens have passed."""
 
     class Gate:
         def __init__(self):
             self.open, self.reached, self.tokens = threading.Event(), threading.Event(), 0
+            self.free = 0
 
     gate, draw = Gate(), Sampler._draw
 
     def held(self, logits):
-        gate.reached.set()
-        assert gate.open.wait(60)
+        if gate.tokens >= gate.free:
+            gate.reached.set()
+            assert gate.open.wait(60)
         gate.tokens += 1
         return draw(self, logits)
 
@@ -93,3 +111,28 @@ def prompts(monkeypatch):
 
     monkeypatch.setattr(Model, "generate", watched)
     return seen
+
+
+@pytest.fixture
+def held_uploads(monkeypatch):
+    """An upload reports some progress, and then waits until it is cancelled or this is set."""
+    go_on, upload = threading.Event(), Documents.upload
+
+    def held(self, *given, **options):
+        self._on_progress(Progress("Reading", 3, 12, "items"))
+        while not go_on.wait(0.02):
+            self._session.check()
+        return upload(self, *given, **options)
+
+    monkeypatch.setattr(Documents, "upload", held)
+    return go_on
+
+
+@pytest.fixture
+def stock(tmp_path):
+    """A SQLite file to connect."""
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "stock.sqlite")) as data, data:
+        data.execute("CREATE TABLE trees (name TEXT, kind TEXT, stock INTEGER)")
+        rows = [("Bosc", "pear", 12), ("Comice", "pear", 7), ("Victoria", "plum", 2**53 + 1)]
+        data.executemany("INSERT INTO trees VALUES (?, ?, ?)", [*rows, ("=<b>Czar</b>", "plum", 4)])
+    return path

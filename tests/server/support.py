@@ -56,6 +56,18 @@ class Clients(contextlib.ExitStack):
         until(lambda: self.http.get(path).json()["status"] != "running")
         return self.http.get(path).json()
 
+    def begin(self, question, conversation=None, **settings):
+        """Asks as the page does, and gives the turn's path."""
+        body = {"question": question, "conversation": conversation}
+        taken = self.http.post("/api/conversations", json=body | {"settings": settings})
+        assert taken.status_code == 202, taken.text
+        return "/api/conversations/{conversation}/turns/{number}".format(**taken.json())
+
+    def turn(self, *question, **settings):
+        """The finished turn, with its conversation's id."""
+        path = self.begin(*question, **{"max_tokens": 40} | settings)
+        return events(self.http.get(path))[-1]["turn"] | {"in": path.split("/")[3], "path": path}
+
 
 def user(content):
     return {"role": "user", "content": content}

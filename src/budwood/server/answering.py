@@ -31,6 +31,8 @@ class Ask:
     """Whether no token is wanted. One is made all the same, and dropped."""
     ignored: tuple[str, ...] = ()
     """What the client sent to no effect."""
+    guess: bool = True
+    """Whether the model may answer what the library cannot."""
 
     @property
     def requests(self) -> list[Request]:
@@ -162,9 +164,10 @@ def count_tokens(service: Service, ask: Ask, session: Session, _: object) -> Rep
 def _from_knowledge(service: Service, ask: Ask, session: Session, emit: Emit) -> list[Reply]:
     emit(Started(ask.model))
     choice, choices = _Choice(ask.model, ask, emit), len(ask.requests)
-    return [
-        choice.end(from_knowledge(service, session, ask.model, ask.request, choices, choice.add))
-    ]
+    answer = from_knowledge(
+        service, session, ask.model, ask.request, choices, choice.add, guess=ask.guess
+    )
+    return [choice.end(answer)]
 
 
 def _from_model(service: Service, ask: Ask, session: Session, emit: Emit) -> list[Reply]:

@@ -18,10 +18,15 @@ from budwood.server.apis.anthropic.body import MessagesBody
 from budwood.server.apis.anthropic.encoder import CountEncoder, MessagesEncoder
 from budwood.server.apis.ollama.routes import ollama_routes
 from budwood.server.apis.responses.routes import responses_routes
+from budwood.server.conversations.routes import conversation_routes
 from budwood.server.embedding import embedding_routes
 from budwood.server.guard import Guard
+from budwood.server.jobs import Jobs
 from budwood.server.knowing import DOCS, LIBRARY, is_for_knowledge
-from budwood.server.knowledge import knowledge_routes
+from budwood.server.knowledge.documents import documents_routes
+from budwood.server.knowledge.library import library_routes
+from budwood.server.knowledge.queries import queries_routes
+from budwood.server.knowledge.upkeep import upkeep_routes
 from budwood.server.refusals import RefusalError, as_refusal, dialect_of
 from budwood.server.relay import Encoder, Relay
 from budwood.server.service import Service
@@ -44,8 +49,12 @@ def create_app(
     _add_upkeep(app, service)
     app.include_router(responses_routes(service, answer))
     app.include_router(ollama_routes(service, answer, settings.keep_alive_s))
-    for routes in (embedding_routes, tokenizing_routes, knowledge_routes):
+    app.include_router(conversation_routes(service, answer))
+    for routes in (embedding_routes, tokenizing_routes, queries_routes):
         app.include_router(routes(service))
+    jobs = Jobs(service)
+    for our_routes in (library_routes, documents_routes, upkeep_routes):
+        app.include_router(our_routes(service, jobs))
     for kind in (budwood.BudwoodError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _refuse)
     app.add_middleware(Guard, settings, tenants)
@@ -113,7 +122,7 @@ def _add_upkeep(app: FastAPI, service: Service) -> None:
     @app.get("/metrics")
     def metrics() -> Response:
         """For Prometheus."""
-        text = service.savings.exposition(service.store.stats().bytes)
+        text = service.metrics.exposition(service.store.stats().bytes)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/page/{name}", include_in_schema=False)

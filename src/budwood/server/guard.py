@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from budwood.prompt.messages import MAX_NESTING, nesting
-from budwood.server.refusals import OLLAMA_PATHS, RefusalError, busy, dialect_of
+from budwood.server.refusals import RefusalError, busy, dialect_of
 from budwood.server.settings import (
     MAX_IN_FLIGHT,
     MAX_JSON_BYTES,
@@ -22,9 +22,17 @@ from budwood.util.sizes import format_size
 
 _OPEN = ("/", "/health", "/openapi.json")
 _OTHER_SITE = "Other sites' pages may not use this. See --allow-origin."
-_JSON = (*OLLAMA_PATHS, "/tokenize", "/detokenize")
+_UPLOADS = ("/api/entries", "/api/documents")
+# The page loads its own files and nothing else, and only its one function may turn text into HTML.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types sanitized"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": _POLICY,
+    "Referrer-Policy": "same-origin",
+    "X-DNS-Prefetch-Control": "off",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -101,9 +109,9 @@ class Guard:
 
 
 async def _checked_body(request: Request) -> bytes:
-    if request.method not in ("POST", "PUT"):
+    if request.method not in ("POST", "PUT", "PATCH"):
         return b""
-    is_json = (path := request.scope["path"]).startswith("/v1/") or path in _JSON
+    is_json = request.scope["path"].rstrip("/") not in _UPLOADS
     most, body = MAX_JSON_BYTES if is_json else MAX_UPLOAD_BYTES, bytearray()
     too_large = RefusalError(413, f"The body is over {format_size(most)}. Send less.")
     if (length := request.headers.get("content-length", "")).isdecimal() and int(length) > most:
@@ -112,7 +120,7 @@ async def _checked_body(request: Request) -> bytes:
         body += piece
         if len(body) > most:
             raise too_large
-    if not is_json:
+    if not (is_json and body):
         return bytes(body)
     text = bytes(body).removeprefix(b"\xef\xbb\xbf")
     try:

@@ -29,6 +29,8 @@ def from_knowledge(
     request: Request,
     choices: int,
     on_event: Callable[[events.Event], None],
+    *,
+    guess: bool,
 ) -> Answer:
     door, _, collection = model.partition(":")
     prompt, asked = request.prompt, request.sampling
@@ -48,7 +50,8 @@ def from_knowledge(
     if door == DOCS:
         documents = documents_of(service, session, collection or "default")
         return documents.ask(question, history=prompt.messages[:last], on_event=on_event, **options)
-    solution = service.library(session, collection or "default").solve(question, **options)
+    library = service.library(session, collection or "default")
+    solution = library.solve(question, guess=guess, **options)
     for part in (Thinking(solution.thinking), Text(solution.text)):
         if part.text:
             on_event(part)

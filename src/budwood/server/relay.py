@@ -101,7 +101,7 @@ class Relay(Response):
         try:
             last = await self._relay(events, send)
             outcome = "left" if last is None else "200" if isinstance(last, Reply) else last.status
-            self._service.savings.count(str(outcome))
+            self._service.metrics.count(str(outcome))
             if isinstance(last, Reply) and not self._stream:
                 await JSONResponse(self._encoder.whole(last))(scope, receive, send)
             elif isinstance(last, Reply):

@@ -8,6 +8,7 @@ from budwood import Library, Upkeep
 from budwood.engine import CancelledError
 from budwood.generation.session import Session
 from budwood.home import Home, Tenant
+from budwood.server.metrics import Metrics
 from budwood.server.models import Models
 from budwood.server.savings import Savings
 from budwood.server.settings import ServerSettings
@@ -20,7 +21,8 @@ class Service:
     def __init__(self, models: Models, home: Home, settings: ServerSettings) -> None:
         self.models = models
         self.store = Upkeep(home)
-        self.savings = Savings(models.waiting, models.preemptions)
+        self.metrics = Metrics(models.waiting, models.preemptions)
+        self.savings = Savings(home.folder, self.metrics)
         self._home, self._queue = home.folder, settings.queue
         self._open: set[Session] = set()
         self._changed = threading.Condition()
@@ -68,6 +70,7 @@ class Service:
         self.stop()
         with self._changed:
             ended = self._changed.wait_for(lambda: not self._open, patience_s)
+        self.savings.close()
         if ended:
             self.models.close()
             self.store.close()

@@ -39,6 +39,7 @@ class Ours(Piece):
     model_config = ConfigDict(extra="forbid")
     fresh: bool = False
     explain: bool = False
+    guess: bool = True
 
 
 class Dials(Piece):
@@ -116,7 +117,8 @@ class Body(Dials):
             explain=self.budwood.explain,
         )
         names = sorted({name[:80] for name in (*unknown, *ignored)})[:_MOST_NAMED]
-        return Ask(self.model, request, silent=most == 0, ignored=tuple(names))
+        guess = self.budwood.guess
+        return Ask(self.model, request, silent=most == 0, ignored=tuple(names), guess=guess)
 
     def _thinking(self, prompt: Prompt, think: bool | None, effort: str = "") -> Prompt:
         """An effort turns thinking on. The template's own variables have the last word."""

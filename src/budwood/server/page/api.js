@@ -1,57 +1,59 @@
-import { byId } from "./dom.js";
+// Requests to the server. One that is about a collection is always told which: there is no default.
 
-const POLL_MS = 300;
+import { askForKey, headersFor, storedKey } from "./key.js";
 
-export const collection = () => byId("collection").value.trim() || "default";
+// What a browser may still send while its page is closing.
+const MOST_KEPT_ALIVE = 10_000;
 
-async function request(path, options = {}) {
-  const key = sessionStorage.getItem("key");
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
-  const response = await fetch(path, { ...options, headers }).catch((error) => {
-    throw options.signal?.aborted ? error : new Error("The server does not answer. Is it running?");
+export class Unreachable extends Error {
+  message = "The server does not answer. Is it running?";
+}
+
+export async function request(method, path, { query = {}, json, body, signal } = {}) {
+  body ??= json && JSON.stringify(json);
+  const keepalive = ["PUT", "PATCH"].includes(method) && body.length < MOST_KEPT_ALIVE;
+  const options = { method, body, signal, keepalive, headers: headersFor(storedKey()) };
+  const response = await fetch(`${path}?${new URLSearchParams(query)}`, options).catch((error) => {
+    throw signal?.aborted ? error : new Unreachable();
   });
   if (response.status === 401) {
-    byId("key-form").hidden = false;
-    byId("key").focus();
+    askForKey();
+    throw new DOMException("The key is missing.", "AbortError");
   }
   if (!response.ok) {
-    const body = await response.json().catch(() => null);
-    throw new Error(body?.error?.message ?? `The server answered ${response.status}.`);
+    const told = (await response.json().catch(() => null))?.error;
+    const message = told?.message ?? `The server answered ${response.status}.`;
+    throw Object.assign(new Error(message), { status: response.status });
   }
   return response;
 }
 
-export async function call(path, query = {}, options = {}) {
-  const parameters = new URLSearchParams({ collection: collection(), ...query });
-  return (await request(`${path}?${parameters}`, options)).json();
-}
+// A number holds 15 digits, and an id in a database may have more. Such a one keeps its digits.
+const parse = (text) =>
+  JSON.parse(text, (_, value, context) =>
+    typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context
+      ? JSON.rawJSON(context.source)
+      : value,
+  );
 
-export async function runJob(path, query, file, onProgress) {
-  let job = await call(path, query, { method: "POST", body: file });
-  while (job.status === "running") {
-    if (job.progress) onProgress(job.progress);
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    job = await call(`api/jobs/${job.id}`);
-  }
-  if (job.status !== "done") throw new Error(job.error ?? "The job was cancelled.");
-  return job.result;
-}
+export const call = async (...given) => parse(await (await request(...given)).text());
 
-// Resolves to the reply's `budwood` object.
-export async function complete(body, { onDelta = () => {}, signal } = {}) {
-  const options = { method: "POST", body: JSON.stringify({ ...body, stream: true }), signal };
-  const response = await request("v1/chat/completions", options);
+export const get = (path, query) => call("GET", path, { query });
+
+export const post = (path, query, json) => call("POST", path, { query, json });
+
+// Each line of a response that is lines of JSON, as it comes.
+export async function* lines(path, signal) {
+  const response = await request("GET", path, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const events = (unread + piece.value).split("\n\n");
-    unread = events.pop();
-    for (const event of events.filter((text) => text.startsWith("data: {"))) {
-      const chunk = JSON.parse(event.slice("data: ".length));
-      if (chunk.error) throw new Error(chunk.error.message);
-      onDelta(chunk.choices[0].delta);
-      if (chunk.budwood) return { ...chunk.budwood, finish: chunk.choices[0].finish_reason };
-    }
+  for (;;) {
+    const { done, value } = await reader.read().catch((error) => {
+      throw signal.aborted ? error : new Unreachable();
+    });
+    if (done) throw new Unreachable();
+    const whole = (unread + value).split("\n");
+    unread = whole.pop();
+    yield* whole.map(parse);
   }
-  throw new Error("The reply broke off. Send the message again.");
 }

@@ -1,142 +1,192 @@
-import { call, collection, complete } from "./api.js";
-import { byId, count, el, folded, reporting, seconds } from "./dom.js";
+// The open conversation: sending, stopping, and following the reply that is being written.
 
-let history = [];
-let running = null;
+import { get, lines, post, Unreachable } from "./api.js";
+import { byId, fill, pause } from "./dom.js";
+import { goToLatest, setUpFollowing } from "./following.js";
+import { reporting, showError, whileBusy } from "./notices.js";
+import { adopt, choose, on, preferences, save, saved, tell } from "./state.js";
+import { TurnView } from "./turn.js";
+import { showWelcome } from "./welcome.js";
+
+const RETRY_MS = 1500;
+const HINTS = {
+  chat: "Write a message",
+  library: "Ask what a rule or a query can answer",
+  docs: "Ask about the documents",
+};
+
+// `id` is null until the first question. `writing` is the reply under way, as a promise of its end.
+let open = null;
+
+const message = byId("message");
+const draftKey = () => `draft ${open.id ?? "new"}`;
 
 export function setUpTalk() {
-  const form = byId("talk-form");
-  form.onsubmit = reporting(send);
-  byId("stop").onclick = () => running?.abort();
-  byId("clear").onclick = () => {
-    running?.abort();
-    history = [];
-    byId("turns").replaceChildren();
-    byId("message").focus();
+  const form = byId("composer");
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    whileBusy(byId("send"), sendDraft);
   };
-  byId("message").onkeydown = (event) => {
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
-      event.preventDefault();
-      form.requestSubmit();
-    }
+  form.querySelector("fieldset").onchange = ({ target }) => choose({ mode: target.value });
+  message.oninput = () => setDraft(message.value);
+  message.onkeydown = (event) => {
+    if (event.key === "Escape") stop();
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    if (!event.repeat) form.requestSubmit();
   };
+  byId("stop").onclick = stop;
+  on("settings", drawComposer);
+  on(
+    "chosen",
+    () =>
+      open?.id && save("PATCH", `api/conversations/${open.id}`, { settings: preferences.settings }),
+  );
+  document.addEventListener("visibilitychange", () => document.hidden || catchUp());
+  setUpFollowing();
 }
 
-export async function showTalk() {
-  const select = byId("model");
-  const chosen = select.value;
-  const ids = (await call("v1/models")).data.map(({ id }) => id);
-  const models = ids.filter((id) => !id.startsWith("budwood/"));
-  select.replaceChildren(...models.map((id) => new Option(id, id, false, id === chosen)));
+// Another tab or browser may have gone on with the conversation.
+async function catchUp() {
+  tell("conversations");
+  const [opened, lastShown] = [open, open?.lastNumber];
+  if (!opened?.id) return;
+  const found = await get(`api/conversations/${opened.id}`).catch(() => null);
+  const isAsItWas =
+    open === opened &&
+    opened.lastNumber === lastShown &&
+    !opened.writing &&
+    !byId("send").ariaDisabled;
+  if (found && isAsItWas && found.turns.at(-1).number !== lastShown) showTurns(found.turns);
 }
 
-function requestFor(mode, question) {
-  const common = { max_tokens: byId("max-tokens").valueAsNumber, budwood: { explain: true } };
-  if (mode !== "chat") {
-    return { ...common, model: `budwood/${mode}:${collection()}`, messages: [question] };
-  }
-  const system = { role: "system", content: byId("system").value };
-  return { ...common, model: byId("model").value, messages: [system, ...history, question] };
+function showTurns(turns) {
+  fill(byId("turns"));
+  turns.forEach(addTurn);
+  goToLatest();
 }
 
-async function send() {
-  if (running) return;
-  const mode = byId("talk-form").elements.mode.value;
-  const question = { role: "user", content: byId("message").value };
-  const body = requestFor(mode, question);
-  const text = el("p", { className: "text" });
-  const thinking = el("p", { className: "text quiet", hidden: true });
-  const card = el("article", { className: "card answer", ariaBusy: "true" }, thinking, text);
-  byId("turns").append(el("p", { className: "question text" }, question.content), card);
-  byId("message").value = "";
-  setRunning(new AbortController());
+export async function showTalk(id = null) {
+  if (open?.id === id) return drawComposer();
+  open?.leaving.abort();
+  const opened = (open = { id, leaving: new AbortController(), isLoading: Boolean(id) });
+  byId("to-talk").hash = id ? `talk/${id}` : "talk";
+  fill(byId("turns"));
+  setDraft(sessionStorage.getItem(draftKey()) ?? "");
+  drawComposer();
+  if (!id) return;
+  await saved();
+  const { settings, turns } = await get(`api/conversations/${id}`).catch((error) => {
+    if (open === opened) forgetConversation(id);
+    throw error;
+  });
+  if (open !== opened) return;
+  opened.isLoading = false;
+  adopt(settings);
+  showTurns(turns);
+}
 
-  function onDelta(delta) {
-    text.append(delta.content ?? "");
-    thinking.append(delta.reasoning_content ?? "");
-    thinking.hidden = !thinking.textContent;
-  }
+export function forgetConversation(id) {
+  if (open?.id !== id) return;
+  if (location.hash === `#talk/${id}`) history.replaceState(null, "", "#talk");
+  showTalk();
+}
 
+export function setDraft(text) {
+  if (message.value !== text) message.value = text;
+  // The frame keeps its size while the text is measured, or the conversation above would scroll.
+  const frame = message.parentElement;
+  frame.style.minHeight = `${frame.offsetHeight}px`;
+  message.style.height = "auto";
+  message.style.height = text && message.scrollHeight ? `${message.scrollHeight}px` : "";
+  frame.style.minHeight = "";
   try {
-    const answer = await complete(body, { onDelta, signal: running.signal });
-    if (mode === "chat") history.push(question, { role: "assistant", content: text.textContent });
-    card.append(...account(answer, body).filter(Boolean));
-  } catch (error) {
-    const message = running.signal.aborted ? "Stopped." : error.message;
-    card.append(el("p", { className: "bad" }, message));
-    if (card.isConnected) byId("message").value ||= question.content;
-  } finally {
-    card.ariaBusy = "false";
-    setRunning(null);
+    sessionStorage.setItem(draftKey(), text);
+  } catch {
+    // It is too long for the browser to keep, and can still be sent.
   }
 }
 
-function setRunning(controller) {
-  running = controller;
-  byId("send").disabled = Boolean(controller);
-  byId("stop").hidden = !controller;
-  byId("message").focus();
-  byId("talk-form").scrollIntoView({ block: "nearest" });
+function drawComposer() {
+  const { mode } = preferences.settings;
+  byId("composer").elements.mode.value = mode;
+  message.placeholder = HINTS[mode];
+  const hadFocus = [byId("send"), byId("stop")].includes(document.activeElement);
+  byId("send").hidden = Boolean(open?.writing);
+  byId("stop").hidden = !open?.writing;
+  if (hadFocus) message.focus();
+  showWelcome(!open?.id);
 }
 
-function howItWasRead({ method, arguments: values, reading }) {
-  const read = ([name, words]) => `${name} = ${values[name]} from “${words}”`;
-  return `By the verified rule ${method}, with ${Object.entries(reading).map(read).join(", ")}.`;
+async function sendDraft() {
+  const question = message.value;
+  if (!question.trim() || (open.writing && !open.isStopping)) return;
+  const key = draftKey();
+  await send(question, (isStillOpen) => {
+    sessionStorage.removeItem(key);
+    // The box is emptied only once the server has the question, and keeps what was typed since.
+    if (isStillOpen)
+      setDraft(
+        message.value.startsWith(question) ? message.value.slice(question.length) : message.value,
+      );
+  });
 }
 
-function account(answer, body) {
-  const badge = (word) => el("span", { className: `badge ${word}` }, word);
-  const source = ({ path, location, text }) =>
-    folded(`Source: ${path}, ${location}`, el("pre", {}, text));
-  return [
-    answer.finish === "length" && el("p", { className: "quiet" }, "Cut off at the longest reply."),
-    answer.status && el("p", {}, badge(answer.status), badge(answer.route), answer.reason),
-    answer.reading && el("p", {}, howItWasRead(answer)),
-    answer.program && folded("Program", el("pre", {}, answer.program)),
-    ...(answer.support ?? []).map(({ quote }) => el("blockquote", {}, quote)),
-    ...(answer.sources ?? []).map(source),
-    ...(answer.logits_sha256
-      ? [...graft(answer), comparison(answer, body)]
-      : [el("p", { className: "quiet" }, "No model ran.")]),
-  ];
+// With `replaced`, the new turn takes the place of that one, which is the last.
+async function send(question, onTaken, replaced) {
+  const [asked, { settings }] = [open, preferences];
+  if (asked.isLoading) return;
+  await asked.writing;
+  const body = { question, settings, conversation: asked.id, instead_of: replaced?.number };
+  const { conversation, number } = await post("api/conversations", {}, body);
+  asked.id = conversation;
+  onTaken?.(open === asked);
+  tell("conversations");
+  if (open !== asked) return;
+  byId("to-talk").hash = `talk/${conversation}`;
+  if (location.hash.length <= 1 || location.hash === "#talk")
+    history.replaceState(null, "", `#talk/${conversation}`);
+  replaced?.element.remove();
+  addTurn({ number, question, settings, status: "running" });
+  goToLatest();
 }
 
-function graft({ usage, timings, prompt }) {
-  const span = ({ text, grafted }) => el(grafted ? "mark" : "span", {}, text);
-  const share = `${count(usage.grafted_tokens)} of ${count(usage.prompt_tokens)} prompt tokens`;
-  const summary = `${share} grafted · first token after ${seconds(timings.first_token_s)}`;
-  const bar = { max: usage.prompt_tokens, value: usage.grafted_tokens, ariaLabel: "Share grafted" };
-  const legend = el("p", { className: "quiet" }, el("mark", {}, "Marked"), " text was not computed.");
-  return [el("progress", bar), folded(summary, legend, el("pre", {}, ...prompt.map(span)))];
+function addTurn(turn) {
+  const opened = Object.assign(open, { lastNumber: turn.number });
+  const path = `api/conversations/${opened.id}/turns/${turn.number}`;
+  const view = new TurnView(turn, path, (question) => send(question, () => message.focus(), view));
+  byId("turns").append(view.element);
+  if (turn.status === "running") {
+    opened.writing = follow(view, path, opened.leaving.signal)
+      .catch(showError)
+      .finally(() => {
+        opened.writing = opened.isStopping = null;
+        drawComposer();
+      });
+    drawComposer();
+  }
 }
 
-function comparison(answer, body) {
-  const result = el("span", { role: "status" });
-  const button = el("button", { type: "button" }, "Rerun fresh");
-  const digest = ({ logits_sha256 }) =>
-    el("code", { title: logits_sha256 }, (logits_sha256 ?? "none").slice(0, 12));
-  button.onclick = async () => {
-    if (button.ariaDisabled === "true") return;
-    // Not `disabled`, which would take the keyboard's focus away.
-    button.ariaDisabled = "true";
-    result.replaceChildren("Computing it without the store…");
+// The server goes on writing without us, so a broken connection is simply made again.
+async function follow(view, path, signal) {
+  for (;;) {
     try {
-      const fresh = await complete({ ...body, budwood: { fresh: true } });
-      const wait = ` Fresh, the first token took ${seconds(fresh.timings.first_token_s)}.`;
-      result.replaceChildren(verdict(answer, fresh), " ", digest(answer), " · ", digest(fresh), wait);
+      let isFirst = true;
+      for await (const frame of lines(path, signal)) {
+        if (frame.turn) return view.finish(frame.turn);
+        view.grow(frame, isFirst);
+        isFirst = false;
+      }
     } catch (error) {
-      result.replaceChildren(el("span", { className: "bad" }, error.message));
+      if (!(error instanceof Unreachable)) throw error;
+      view.tell("The server does not answer. Waiting for it…");
+      await pause(RETRY_MS);
     }
-    button.ariaDisabled = "false";
-  };
-  return el("p", { className: "row" }, button, result);
+  }
 }
 
-function verdict(answer, fresh) {
-  if (["fingerprint", "prompt_sha256"].some((key) => answer[key] !== fresh[key])) {
-    return el("strong", {}, "Not comparable: the model or its sources have changed.");
-  }
-  return answer.logits_sha256 === fresh.logits_sha256
-    ? el("strong", { className: "good" }, "Equal logits.")
-    : el("strong", { className: "bad" }, "The logits differ.");
-}
+const stop = reporting(async () => {
+  if (!open.writing) return;
+  open.isStopping = true;
+  await post(`api/conversations/${open.id}/stop`);
+});

@@ -1,0 +1,1 @@
+"""Our own routes: the library, documents, jobs and savings."""
