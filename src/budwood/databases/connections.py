@@ -80,6 +80,12 @@ class Connections:
         kept = self._kept(collection)
         return kept.connection if kept else None
 
+    def collections(self) -> list[str]:
+        """Those that are connected."""
+        if not self._data.exists():
+            return []
+        return [name for name, _ in self._data.rows(CONNECTIONS)]
+
     def open(self, collection: str) -> Database:
         if kept := self._kept(collection):
             return self._database(collection, kept)

@@ -249,6 +249,16 @@ class Library:
             logging.getLogger("budwood").warning("The queries are not listed. %s", error)
         return sorted(found, key=lambda method: method.name)
 
+    def instances(self, method: str) -> list[Entry]:
+        """The entries that a method is made from. Removing them all removes it."""
+        for query in self._queries().callable():
+            if query.name == method:
+                return list(map(self._catalog.find, query.entries))
+        first = self._catalog.find(families.named(self._catalog, method).entry)
+        place = families.place_of(self._catalog, first)
+        wordings = families.wordings_of(self._catalog, place[1]) if place else {}
+        return [entry for entries in wordings.values() for entry in entries]
+
     def call(self, method: str, /, **arguments: Given) -> Solution:
         """Run a method. A text is read as in a question, so "25 lb" does for kilograms."""
         writer, queries = self._writer(self._model, {}), self._queries()
@@ -296,8 +306,9 @@ class Library:
         return self._queries().connections.get(self._catalog.collection)
 
     def collections(self) -> dict[str, int]:
-        """All collections of this home, with their numbers of entries."""
-        return self._catalog.collections()
+        """All collections of this home, with their numbers of entries. A connected one counts."""
+        connected = self._queries().connections.collections()
+        return dict.fromkeys(connected, 0) | self._catalog.collections()
 
     def _solve(
         self,
