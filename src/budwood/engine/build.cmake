@@ -1,4 +1,4 @@
-# Builds llama-cpp-python in a third of the time. docs/install.md says how to use it.
+# Shortens the build of llama-cpp-python. Its groups of files fit the version in pyproject.toml.
 #
 # ggml, which does the arithmetic, and the GPU back ends are compiled as their makers have them.
 
@@ -30,11 +30,12 @@ function(budwood_regroup_llama)
     budwood_unit(memory "^llama-(kv-cache|memory|moe-cache)")
     budwood_unit(tokenizer "^(llama-vocab|unicode)\\.")
     budwood_unit(graph "^llama-(batch|context|cparams|graph|hparams|impl|io)\\.")
-    # A model's own file only calls the code above. Some define the same names, so there are two.
-    budwood_unit(models-g-to-l "^models/[g-l]" -Og)
-    budwood_unit(models "^models/" -Og)
     # The loader, and the samplers, grammars and quantizer, which Budwood never calls.
-    budwood_unit(rest "." -Og)
+    budwood_unit(rest "^[^/]+$" -Og)
+    # A model's own file only calls the code above. Some define the same names, so there are two.
+    # The smallest comes last, so that no core waits long for the other.
+    budwood_unit(models "^models/[^g-l]" -Og)
+    budwood_unit(models-g-to-l "." -Og)
 
     set_target_properties(llama PROPERTIES SOURCES "${units}" UNITY_BUILD OFF)
     # Calls within the library go direct, which makes up for the inlining that -Og leaves out.
