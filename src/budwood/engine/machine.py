@@ -14,7 +14,7 @@ import psutil
 
 # The engine's name for each set of instructions, and Linux's. Newer sets are left out, since an
 # older kernel does not list them even where they work.
-_X86_FLAGS = {
+X86_FLAGS = {
     "AVX": "avx",
     "AVX2": "avx2",
     "FMA": "fma",
@@ -51,7 +51,7 @@ def cpu_flags() -> set[str]:
 def lacking(instructions: Iterable[str]) -> list[str]:
     """Those that this CPU is known not to have. Using one would end the process without a word."""
     flags = cpu_flags()
-    known = _X86_FLAGS if "sse2" in flags else {}
+    known = X86_FLAGS if "sse2" in flags else {}
     return [name for name in instructions if name in known and known[name] not in flags]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from budwood.engine import machine
 from budwood.engine.build import rebuild_command
 from budwood.engine.protocol import Hardware
 from budwood.util.errors import BudwoodError
@@ -41,9 +42,17 @@ def _keep_errors(level: int, text: bytes, _: object) -> None:
         _errors.append(text.decode(errors="replace"))
 
 
+def _lacking() -> list[str]:
+    """What the engine was built with and this CPU lacks. Starting it would end the process."""
+    library = lib.llama_cpp._lib
+    asks = {name: getattr(library, f"ggml_cpu_has_{name.lower()}", 0) for name in machine.X86_FLAGS}
+    return machine.lacking(name for name, ask in asks.items() if ask and ask())
+
+
 _log_callback = lib.llama_log_callback(_keep_errors)
 lib.llama_log_set(_log_callback, None)
-lib.llama_backend_init()
+if not _lacking():
+    lib.llama_backend_init()
 
 
 def _end_in_one_line(message: bytes) -> None:
@@ -120,6 +129,8 @@ def library_files() -> list[Path]:
 
 
 def hardware() -> Hardware:
+    if lacking := _lacking():
+        return Hardware(lib.__version__, tuple(lacking), ())
     with devices_lock:
         features = re.findall(r"(\w+) = 1\b", lib.llama_print_system_info().decode())
         return Hardware(lib.__version__, tuple(features), tuple(_gpus()))
