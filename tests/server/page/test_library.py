@@ -45,6 +45,11 @@ def test_the_whole_loop_of_a_rule(api, visit):
     expect(fill_in(page, "Teach", Formula="=bikes*days*20", Its_right_answer="240")).to_be_hidden()
     go(page, "Talk")
     expect(send(page, RENT.format(2, 5), "Solve").locator(".result")).to_have_text("200")
+    go(page, "Library")
+    button(page, "Remove").click()
+    fill_in(page, "Remove")
+    expect(page.locator("#library h2")).to_contain_text("0 methods")
+    assert api.http.get("/api/entries").json()["total"] == 0
 
 
 def test_a_guess_looks_different_from_what_a_file_taught(api, visit, says):
@@ -66,3 +71,33 @@ def test_a_guess_looks_different_from_what_a_file_taught(api, visit, says):
     button(guess, "Keep as a rule").click()
     expect(fill_in(page, "Teach")).to_be_hidden()
     assert api.http.get("/api/entries?containing=square").json()["data"][0]["answer"] == "81"
+
+
+def test_a_query_is_approved_by_its_rows_and_answers_with_a_table(api, visit, budwood, stock):
+    budwood.connect(stock)
+    page, sql = visit(api, "#library"), "SELECT name, stock FROM trees WHERE kind = 'pear'"
+    button(page, "Teach a rule").click()
+    page.get_by_role("radio", name="Query").check()
+    dialog = fill_in(page, "Show the rows", Question="Which pear trees do we have?", Query=sql)
+    expect(dialog.get_by_role("cell")).to_have_text(["Bosc", "12", "Comice", "7"])
+    expect(fill_in(page, "These rows are right")).to_be_hidden()
+    go(page, "Talk")
+    answer = send(page, "Which plum trees do we have?", "Solve")
+    cells = answer.get_by_role("table").first.get_by_role("cell")
+    expect(cells).to_have_text(["Victoria", "9007199254740993", "=<b>Czar</b>", "4"])
+    with page.expect_download() as saved:
+        button(answer, "Save as CSV").click()
+    lines = saved.value.path().read_text("utf-8-sig").splitlines()
+    assert lines[1:] == ['"Victoria",9007199254740993', '"\'=<b>Czar</b>",4']
+
+    go(page, "Library")
+    button(page, "Replace").click()
+    fill_in(page, "Show the rows", Query=f"{sql} AND stock > 10")
+    expect(fill_in(page, "These rows are right")).to_be_hidden()
+    go(page, "Talk")
+    cells = send(page, "Which plum trees do we have?", "Solve").get_by_role("table").first
+    expect(cells.get_by_role("cell")).to_have_text(["Victoria", "9007199254740993"])
+    go(page, "Library")
+    button(page, "Remove").click()
+    fill_in(page, "Remove")
+    expect(page.locator("#library h2")).to_contain_text("0 methods")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter
 
-from budwood import Entry, Library, Solution
+from budwood import Entry, InputError, Library, Solution, Task
 from budwood.generation.session import Session
 from budwood.home.home import check_name
 from budwood.library.tasks.reader import tasks_in
@@ -106,7 +106,13 @@ def library_routes(service: Service, jobs: Jobs) -> APIRouter:
     def approve(tenant: TenantName, body: Approval, collection: str = "default") -> Entry:
         """Keep a question with the method that gives this `answer`, or with the query `sql`."""
         with opened(tenant, collection) as library:
-            return library.approve(body.problem, body.answer or "")
+            if not body.sql:
+                return library.approve(body.problem, body.answer)
+            task = Task(body.problem, answer=body.answer, name=body.name, sql=body.sql)
+            (learned,) = library.learn([task], replace=body.replace, approve=lambda *_: True)
+            if learned.entry is None:
+                raise InputError(f"It cannot be approved: {learned.error}.")
+            return library.entry(learned.entry)
 
     @router.post("/corrections")
     def correct(tenant: TenantName, body: Correction, collection: str = "default") -> Entry:
@@ -126,6 +132,12 @@ def library_routes(service: Service, jobs: Jobs) -> APIRouter:
         with opened(tenant, collection) as library:
             found = [one for one in library.methods() if holds(containing, one.name, one.problem)]
         return part_of(found, offset, limit)
+
+    @router.delete("/methods")
+    def remove_method(tenant: TenantName, name: str, collection: str = "default") -> list[Entry]:
+        """Remove a method with all of its instances."""
+        with opened(tenant, collection) as library, else_not_found():
+            return [library.remove(entry.id) for entry in library.instances(name)]
 
     @router.post("/calls")
     def call(tenant: TenantName, body: MethodCall, collection: str = "default") -> Solution:

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { openDialog } from "./dialogs.js";
-import { checkbox, el, field, fill } from "./dom.js";
+import { checkbox, el, field, fill, folded } from "./dom.js";
 import { cancelJob, endOf, forgetJob, startJob } from "./jobs.js";
 import { button, showNotice } from "./notices.js";
 import { rowsOf } from "./solution.js";
@@ -55,10 +55,16 @@ function formulaIn(program = "") {
   return namesIn(formula).every((name) => set.has(name)) ? [formula, set] : ["", new Map()];
 }
 
+function tablesOf({ tables }) {
+  const line = ([name, columns]) =>
+    el("p.quiet", {}, el("strong", {}, name), `: ${Object.keys(columns).join(", ")}`);
+  return folded("The database's tables", Object.entries(tables).map(line));
+}
+
 // `given` may have a `problem`, an `answer`, a `name`, `replace`, and a `program` or `sql`.
 export async function teach(collection, given = {}) {
-  const isConnected = Boolean(await get("api/connection", { collection }));
-  const kinds = Object.keys(KINDS).filter((kind) => kind !== "sql" || isConnected);
+  const connection = await get("api/connection", { collection });
+  const kinds = Object.keys(KINDS).filter((kind) => kind !== "sql" || connection);
   const [formula, givenValues] = formulaIn(given.program);
   const sources = { formula, program: given.program ?? "", sql: given.sql ?? "", model: "" };
   let kind = kinds.find((one) => sources[one]) ?? "formula";
@@ -96,7 +102,11 @@ export async function teach(collection, given = {}) {
     Object.assign(source, { value: sources[kind], placeholder, rows: kind === "formula" ? 2 : 5 });
     const trying =
       "The model writes a program, which is kept only if it gives your answer. A small model often fails.";
-    fill(working, hint ? field(label, source, hint) : el("p.quiet", {}, trying));
+    fill(
+      working,
+      hint ? field(label, source, hint) : el("p.quiet", {}, trying),
+      kind === "sql" && tablesOf(connection),
+    );
     Object.assign(answer, {
       required: kind !== "sql",
       placeholder: kind === "sql" ? "Optional" : given.problem ? "" : "107.10",
