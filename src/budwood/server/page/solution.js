@@ -52,7 +52,8 @@ export function solutionCard(solution, asked) {
             ? rowsOf(solution)
             : kind !== "declined" &&
               result(solution.answer ?? (solution.program ? "" : solution.text)),
-          !review && el("p.quiet", {}, forThePage(sentence(solution.reason.replaceAll("`", "")))),
+          !review &&
+            el("p.quiet", {}, forThePage(sentence(solution.reason.replace(/`(.*?)`/g, "“$1”")))),
           asked && reading(solution),
           solution.program &&
             foldedCode(
@@ -97,7 +98,8 @@ function reading({ arguments: values, reading: words }) {
 }
 
 function choices(solution, kind, isQuery, { problem, collection, onReview, settled }) {
-  const { answer, program, method } = solution;
+  const { answer, program, method, missing } = solution;
+  if (missing.length) return []; // The question needs mending, and not the library.
 
   async function approve() {
     await post(

@@ -176,7 +176,9 @@ export async function teach(collection, given = {}) {
     if (ended.warnings.length) throw new Error(`It is kept. ${ended.warnings.join(" ")}`);
     const { superseded, new: added } = ended.result;
     const instead = superseded ? ` It replaces ${some(superseded, "entry", "entries")}.` : "";
-    showNotice(`${added ? "It is verified and kept." : "The library has it already."}${instead}`);
+    showNotice(
+      `${added || superseded ? "It is verified and kept." : "The library has it already."}${instead}`,
+    );
   }
 
   const radio = (one) => {

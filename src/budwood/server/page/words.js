@@ -19,8 +19,9 @@ export function valueWords(value) {
   return value?.rawJSON ?? String(isFraction ? Number(value.toPrecision(15)) : (value ?? ""));
 }
 
+// A first word that is a name in code, such as unit_price, stays as it is.
 export const sentence = (text) =>
-  `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
+  text.replace(/^[a-z](?![a-z]*_)/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 
 export const shortened = (text, most = 80) =>
   text.length > most ? `${text.slice(0, most - 1)}…` : text;
