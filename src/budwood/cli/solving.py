@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from budwood import BadRow, InputError, Learned, Solution, Task, read_tasks
+from budwood import BadRow, InputError, Learned, Library, Solution, Task, read_tasks
 from budwood.cli.options import (
     ClusterFlags,
     Collection,
@@ -30,6 +30,7 @@ TasksFile = Annotated[
 Csv = Annotated[bool, Option("--csv", help="Print a query's rows as CSV.")]
 
 _PREVIEW = 20
+_MOST_WITH_METHODS_SHOWN = 100
 
 
 @with_groups
@@ -85,6 +86,8 @@ def learn(
         for old in (library.entry(id) for result in results for id in result.superseded):
             answered = f", which answered {old.answer}" if old.answer else ""
             note(one_line(f"Superseded {old.id}{answered}: {old.problem[:200]}"))
+        if any(isinstance(row, Task) and row.sql for row in rows):
+            _show_queries(library, {result.entry for result in results if result.new})
     if replace and not any(result.superseded for result in results):
         note(
             "Nothing was superseded. If these rows replace a method that has other words, give "
@@ -169,8 +172,11 @@ def show_solution(solution: Solution, json: bool, csv: bool = False) -> None:
     note(_account(solution))
     if origin := _origin(solution):
         note(one_line(f"{origin[0].upper()}{origin[1:]}."))
-    if solution.sql and solution.status == "unverified":
-        note(f"The query: {' '.join((solution.program or '').split())}")
+    if solution.sql and solution.route != "recalled":
+        sure = "" if solution.confidence is None else f", at confidence {solution.confidence:.2f}"
+        note(f"The query{sure}: {' '.join((solution.program or '').split())}")
+    if csv and solution.columns is None and solution.answer is None:
+        raise Exit(1)
     if solution.more_rows:
         shown = f"Only the first {len(solution.rows or ()):,} rows are shown"
         note(f"warning: {shown}. BUDWOOD_QUERY_ROWS raises the limit.")
@@ -194,6 +200,13 @@ def refuse_bad_rows(path: Path, bad: list[BadRow]) -> None:
     if bad:
         rows = "1 row" if len(bad) == 1 else f"{len(bad):,} rows"
         raise InputError(f"{rows} could not be used; the others were. Mend and run it again.")
+
+
+def _show_queries(library: Library, new: set[str | None]) -> None:
+    """A value that did not become a parameter shows here, before any question misses."""
+    for method in library.methods() if 0 < len(new) <= _MOST_WITH_METHODS_SHOWN else ():
+        if method.sql and any(entry.id in new for entry in library.instances(method.name)):
+            note(f"{method}: {method.instances:,} instance{'s' * (method.instances != 1)}")
 
 
 def _fault(row: BadRow) -> str:

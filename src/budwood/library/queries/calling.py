@@ -22,6 +22,7 @@ from budwood.library.queries.ranking import Candidate
 from budwood.library.queries.readings import Reading, Span, fills
 from budwood.library.queries.taught import Taught
 from budwood.library.queries.template import Filled
+from budwood.library.reading.periods import Period
 
 OTHER_WORDS = "the query is verified, but not this reading of the question"
 _READINGS_LOOKED_UP = 500
@@ -209,6 +210,11 @@ def beyond_evidence(call: Call) -> Iterator[str]:
             continue
         if len(slot.values) < 2:
             yield f"{slot.name} has had only one value among the verified instances"
+        elif isinstance(value, Period):
+            if slot.reach == "one end" and value.grain not in slot.grains:
+                yield f"{slot.name} was verified only for periods of another length"
+            elif slot.days not in (None, (value.last - value.first).days + 1):
+                yield f"the query's {slot.days} may be the number of days in the taught periods"
         elif isinstance(value, Fraction):
             low, high = (Fraction(str(edge)) for edge in (parameter.low, parameter.high))
             if not (slot.is_key or low <= value <= high):

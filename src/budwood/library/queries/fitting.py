@@ -9,14 +9,25 @@ from fractions import Fraction
 
 from budwood.library.entry import Entry
 from budwood.library.methods.method import Parameter, Type, plain
-from budwood.library.queries.mentions import NUMBER, PERIOD, TEXT, Asked, Mention, asked, marks_of
+from budwood.library.queries.mentions import (
+    NUMBER,
+    PERIOD,
+    TEXT,
+    Asked,
+    Mention,
+    Value,
+    asked,
+    marks_of,
+)
 from budwood.library.queries.query import Fitted, Query, Slot, Wording
 from budwood.library.queries.spelling import Use, uses_in
 from budwood.library.queries.statement import Literal, Name, Statement
 from budwood.library.queries.template import Gap, Template
 from budwood.library.reading import vocabulary
+from budwood.library.reading.periods import Period
 
 _WORDS_IN_A_NAME = 4
+_OPEN_ENDED = frozenset(("<since", "<from", "<after", "<between"))
 _BOUNDS = {">": "from_", ">=": "from_", "<": "to_", "<=": "to_"}
 
 
@@ -42,7 +53,10 @@ class Instance:
         return [self.statement.literals[u.literal] for u in self.uses if u.mention == mention]
 
     def columns_of(self, mention: Mention) -> tuple[Name, ...]:
-        return tuple(dict.fromkeys(filter(None, (one.column for one in self.literals_of(mention)))))
+        literals = self.literals_of(mention)
+        if mention.kind == TEXT and not all(one.is_a_columns_value for one in literals):
+            return ()
+        return tuple(dict.fromkeys(filter(None, (one.column for one in literals))))
 
     @property
     def key(self) -> object:
@@ -114,20 +128,19 @@ def without_coincidences(instances: Sequence[Instance]) -> list[Instance]:
     ]
 
 
+def template_of(instance: Instance) -> tuple[Template, dict[str, Value]]:
+    """Its query with gaps, and its own arguments."""
+    names = dict(zip(instance.mentions, _parameter_names(instance), strict=True))
+    literals = instance.statement.literals
+    gaps = (Gap(u.literal, literals[u.literal], names[u.mention], u.form) for u in instance.uses)
+    return Template(instance.statement.sql, tuple(gaps)), {n: m.value for m, n in names.items()}
+
+
 def _query(name: str, group: list[Instance], kind_of: dict[Name, str]) -> Query:
     first, names = group[0], _parameter_names(group[0])
     slots = tuple(_slot(own, at, group, kind_of) for at, own in enumerate(names))
-    gaps = (
-        Gap(
-            u.literal,
-            first.statement.literals[u.literal],
-            names[first.mentions.index(u.mention)],
-            u.form,
-        )
-        for u in first.uses
-    )
     statement, entries = first.statement, tuple(one.entry.id for one in group)
-    template = Template(statement.sql, tuple(gaps))
+    template = template_of(first)[0]
     return Query(
         name, template, slots, entries, first.entry.problem, statement.needs, statement.parts
     )
@@ -155,7 +168,29 @@ def _slot(name: str, at: int, group: list[Instance], kind_of: dict[Name, str]) -
         if one.question and 0 <= place < len(one.question.words)
     }
     values = tuple(dict.fromkeys(str(mention.value) for mention in mentions))
-    return Slot(parameter, kind, columns, values, units, tuple(sorted(neighbours)), is_key)
+    slot = Slot(parameter, kind, columns, values, units, tuple(sorted(neighbours)), is_key)
+    return _for_periods(slot, at, group) if kind == PERIOD else slot
+
+
+def _for_periods(slot: Slot, at: int, group: list[Instance]) -> Slot:
+    first, mention = group[0], group[0].mentions[at]
+    periods = [
+        (p, day_of(one.entry)) for one in group if isinstance(p := one.mentions[at].value, Period)
+    ]
+    roles, reach = {literal.role for literal in first.literals_of(mention)}, "one end"
+    if any(literal.is_operand for literal in first.literals_of(mention)):
+        reach = "computed"
+    elif not (roles <= {">", ">="} or roles <= {"<", "<="}):
+        reach = "both ends"
+    elif roles <= {">", ">="} and _OPEN_ENDED.isdisjoint(slot.neighbours):
+        # "This month" needs no end, but another month would.
+        reach = "until now" if all(period.last >= day for period, day in periods) else reach
+    lengths = {(period.last - period.first).days + 1 for period, _ in periods}
+    numbers = {one.value.removesuffix(".0") for one in first.statement.literals if one.is_operand}
+    days = min(lengths) if len(lengths) == 1 and str(min(lengths)) in numbers - {"1"} else None
+    return replace(
+        slot, grains=tuple(sorted({p.grain for p, _ in periods})), reach=reach, days=days
+    )
 
 
 def _parameter_names(instance: Instance) -> list[str]:
@@ -165,7 +200,7 @@ def _parameter_names(instance: Instance) -> list[str]:
         table, column = (part.rpartition(".")[2] for part in (columns[0] if columns else ("", "")))
         if column.casefold() in ("name", "id", "title"):
             column = f"{re.sub('ies$', 'y', table).removesuffix('s')}_{column}"
-        if mention.kind == NUMBER and literal.is_year:
+        if mention.kind == NUMBER and literal.unit_of_time == "year":
             column = "year"
         fallback = "count" if literal.role == "limit" else mention.unit or mention.kind[1:-1]
         names.append(re.sub("[^a-z0-9]+", "_", column.casefold()).strip("_0123456789") or fallback)

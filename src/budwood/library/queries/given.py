@@ -31,6 +31,15 @@ def recalled(entry: Entry, taught: Taught) -> Call:
             if one.is_relative and one.places == then.places
         )
         arguments[name] = next(anew, then) if then.is_relative else then
+    for slot in query.slots:
+        if now and slot.parameter.type == "choice":
+            # The column may spell it otherwise by now.
+            then, database = arguments[slot.name], taught.database
+            span = then.first, then.end
+            held = taught.reader.mentions(now, database.schema(), database.known_values, [span])
+            found = next((m for m in held if m.kind == slot.kind and m.held), None)
+            if found and not any(v == then.value and c in slot.columns for v, c in found.held):
+                arguments[slot.name] = spelt_for(slot, replace(found, value=then.value))
     sources = {n: now.source(m.first, m.end) for n, m in arguments.items()} if now else {}
     # "In March" meant the taught year, and may now mean another.
     moved = (m for m in arguments.values() if m.doubt and m.is_relative and m not in spelt.values())

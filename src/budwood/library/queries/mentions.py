@@ -4,7 +4,7 @@ import datetime
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ MOST_WORDS = 120
 _IDEOGRAPH = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[0-9]+(?:[.,:][0-9]+)+|[{_IDEOGRAPH}]|[^\W{_IDEOGRAPH}]+|!=|[^\w\s]")
 _SILENT = ".,;:?!'\"’‘“”„`()¿¡。？，、"
-_BEFORE_PERIODS = ("in", "during", "on", "for", "over", "im", "am", "en")
+_BEFORE_PERIODS = ("in", "during", "on", "for", "im", "am", "en")
 _YEARS = range(1900, 2101)
 
 Value = Fraction | Period | str
@@ -94,7 +94,7 @@ def asked(problem: str, day: datetime.date, *, whole: bool = False) -> Asked | N
     """Relative periods are read against `day`. Greetings are left out, unless it is `whole`."""
     if len(problem) > LONGEST_QUESTION:
         return None
-    text = unicodedata.normalize("NFKC", " ".join(problem.split()))
+    text = unicodedata.normalize("NFC", " ".join(problem.split()))
     words = words_of(text) if whole else words_of(text, *vocabulary.without_courtesies(text))
     if not 0 < len(words) <= MOST_WORDS:
         return None
@@ -117,6 +117,18 @@ def marks_of(question: Asked, mentions: Iterable[Mention]) -> tuple[str, ...]:
     return tuple(mark for some in spelt for mark in some)
 
 
+def singulars(word: str) -> list[str]:
+    """What it may be the English plural of."""
+    endings = [("ies", "y"), ("es", ""), ("s", "")] if len(word) > 3 and word.isalpha() else []
+    return [word.removesuffix(old) + new for old, new in endings if word.endswith(old)]
+
+
+def spells(keys: Sequence[str], value: Sequence[str]) -> bool:
+    """Whether these words are the value's, or its plural."""
+    is_alike = len(keys) == len(value) and tuple(keys[:-1]) == tuple(value[:-1])
+    return is_alike and value[-1] in (keys[-1], *singulars(keys[-1]))
+
+
 def is_mark(word: str) -> bool:
     return len(word) > 1 and word[0] == "<"
 
@@ -130,7 +142,10 @@ def _values(text: str, words: tuple[Word, ...], day: datetime.date) -> Iterator[
 
     def period(span: tuple[int, int], value: Period, **more: Any) -> Mention:
         """With the preposition that "in March" has and "last month" has not."""
-        is_led = span[0] > 0 and words[span[0] - 1].key in _BEFORE_PERIODS
+        is_led = span[0] > 0 and words[span[0] - 1].key in (
+            *_BEFORE_PERIODS,
+            *["over"] * (value.grain == "days"),
+        )
         return Mention(span[0] - is_led, span[1], PERIOD, value, **more)
 
     scanned = read(text)
@@ -149,6 +164,8 @@ def _values(text: str, words: tuple[Word, ...], day: datetime.date) -> Iterator[
             continue
         # In English, 1,200 is no decimal.
         doubt = None if scanned.language == "en" and "," in token.text else doubt
+        if text[token.start - 1 : token.start] + text[token.end : token.end + 1] == "()":
+            doubt = f'"({token.text})" may be a negative amount'
         yield Mention(*span, NUMBER, token.number, "".join(token.units[:1]), doubt=doubt)
         if token.text.isdecimal() and int(token.text) in _YEARS:
             yield period(span, around(datetime.date(int(token.text), 1, 1), "year"))

@@ -21,6 +21,12 @@ class Slot:
     """The words beside it: `<word` before it, and `word>` after it."""
     is_key: bool
     """Whether it is only ever compared for equality, so that its range says nothing."""
+    grains: tuple[str, ...] = ()
+    reach: str = ""
+    """How a period bounds the rows. With `both ends` it may be any. With `one end`, another grain
+    is a doubt. `computed` takes no other grain, and `until now` no period that is over."""
+    days: int | None = None
+    """The length of all taught periods, if the query has that number too."""
 
     @property
     def name(self) -> str:

@@ -5,18 +5,32 @@ import functools
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 from budwood.databases import Column, Schema, fold
-from budwood.library.queries.mentions import NUMBER, Asked, Mention, is_mark, marks_of, words_of
+from budwood.library.queries.mentions import (
+    NUMBER,
+    Asked,
+    Mention,
+    is_mark,
+    marks_of,
+    singulars,
+    spells,
+    today,
+    words_of,
+)
 from budwood.library.queries.query import Fitted, Query, Slot, Wording
 from budwood.library.queries.statement import Name, column_of
 from budwood.library.reading import vocabulary
+from budwood.library.reading.periods import Period
 
 LookUp = Callable[[Sequence[Column], Sequence[str]], dict[str, dict[Column, tuple[str, ...]]]]
 Span = tuple[int, int]
+Spellings = dict[tuple[str, str], list[Name]]
+"""For a kind and a value, the columns that hold it."""
 
 _LONGEST_VALUE = 16
 _MENTIONS_OF_A_KIND = 8
@@ -64,26 +78,27 @@ class Reader:
         every = [
             (a, b) for a in range(size) for b in range(a + 1, min(a + _LONGEST_VALUE, size) + 1)
         ]
-        phrases = {span: fold(question.source(*span)) for span in spans or every}
+        phrases = {span: _phrases(question.source(*span)) for span in spans or every}
         kinds = self.fitted.kinds.items()
         columns = {c: kind for kind, names in kinds for n in names if (c := column_of(n, schema))}
-        held = look_up(list(columns), sorted(set(phrases.values()) - {""})) if columns else {}
+        wanted = sorted({phrase for some in phrases.values() for phrase in some} - {""})
+        held = look_up(list(columns), wanted) if columns else {}
         found: list[Mention] = []
-        for span, phrase in phrases.items():
-            spellings: dict[tuple[str, str], list[Name]] = {}
-            for column, values in held.get(phrase, {}).items():
-                for value in values:
-                    spellings.setdefault((columns[column], value), []).append(
-                        (column.table, column.name)
-                    )
-            if spellings or phrase in self._taught:
-                found += _spelt(
-                    question, span, {pair: [] for pair in self._taught.get(phrase, ())} | spellings
-                )
+        for span, some in phrases.items():
+            phrase = next((one for one in some if one in held or one in self._taught), None)
+            if phrase is not None:
+                spellings: Spellings = {pair: [] for pair in self._taught.get(phrase, ())}
+                for column, values in held.get(phrase, {}).items():
+                    for value in values:
+                        names = spellings.setdefault((columns[column], value), [])
+                        names.append((column.table, column.name))
+                found += _spelt(question, span, spellings)
         known = {(mention.first, mention.end, mention.kind) for mention in found}
         covered = {at for mention in (*found, *question.values) for at in mention.places}
-        names = (span for span in self.names(question) if not covered.issuperset(range(*span)))
-        for span, kind in itertools.product(spans or names, self._free):
+        runs = [span for span in self.names(question) if not covered.issuperset(range(*span))]
+        # In "mentions screen" only the last word may be the text.
+        runs += [(b - 1, b) for a, b in runs if b - a > 1 and question.source(a, b).islower()]
+        for span, kind in itertools.product(spans or dict.fromkeys(runs), self._free):
             if (*span, kind) not in known:
                 found.append(Mention(*span, kind, question.source(*span), is_free=True))
         return found
@@ -159,6 +174,8 @@ class Reader:
         is_phrase = len(keys) > 1 and not mention.is_free
         if len(keys[0]) > 1 and question.words[mention.first].text.isupper() and mention.held:
             is_phrase = not question.text.isupper()
+        if mention.is_free and str(mention.value).islower():
+            logs = [min(logs)]
         return (
             sum(max(one, 0.5) if is_phrase else one for one in logs)
             - _FOR_FREE_TEXT * mention.is_free
@@ -175,12 +192,17 @@ def _unused(
             yield from (key for key in keys if key not in vocabulary.grammar(question.language))
 
 
-def _spelt(
-    question: Asked, span: Span, spellings: dict[tuple[str, str], list[Name]]
-) -> Iterator[Mention]:
+def _phrases(source: str) -> list[str]:
+    """As it is, and else in the singular."""
+    start, space, last = fold(source).rpartition(" ")
+    return [start + space + word for word in (last, *singulars(last))]
+
+
+def _spelt(question: Asked, span: Span, spellings: Spellings) -> Iterator[Mention]:
     """For each kind, the value that has these very words. Their letter case breaks a tie."""
     keys, source = question.keys[span[0] : span[1]], question.source(*span)
-    fitting = [pair for pair in spellings if tuple(word.key for word in words_of(pair[1])) == keys]
+    words = {pair: words_of(unicodedata.normalize("NFC", pair[1])) for pair in spellings}
+    fitting = [pair for pair in spellings if spells(keys, [word.key for word in words[pair]])]
     for kind in dict.fromkeys(kind for kind, _ in fitting):
         values = [value for own, value in fitting if own == kind]
         values.sort(key=lambda value: (not spellings[kind, value], value != source))
@@ -195,6 +217,10 @@ def fills(query: Query, slot: Slot, mention: Mention) -> bool:
     is_share = "percent" in (mention.unit, *slot.units)
     if is_other_unit or is_invented or (is_share and mention.unit not in slot.units):
         return False
+    if isinstance(period := mention.value, Period):
+        is_other_grain = slot.reach == "computed" and period.grain not in slot.grains
+        if is_other_grain or (slot.reach == "until now" and period.last < today()):
+            return False
     return slot.kind == mention.kind and query.template.takes(slot.name, mention.value)
 
 
@@ -234,6 +260,9 @@ def _misfit(slot: Slot, mention: Mention) -> float:
         nearest = min(max(float(value), low), high)
         return min(abs(math.log((abs(value) + 1) / (abs(nearest) + 1))), 2.0) / 2
     if mention.is_free:
-        return 1.0 if str(value).islower() and not any(map(str.islower, slot.values)) else 0.25
+        is_unlike = not any(map(str.islower, slot.values)) or (
+            len(mention.places) > 1 and not any(" " in one for one in slot.values)
+        )
+        return 1.0 if str(value).islower() and is_unlike else 0.25
     is_elsewhere = mention.held and not any(name in slot.columns for _, name in mention.held)
     return 0.25 * bool(is_elsewhere)

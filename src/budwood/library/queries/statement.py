@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ _SIGNS |= {"like": "like", "ilike": "like"}
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 _TYPED = ("date", "timestamp", "timestamptz", "time", "interval")
 _UNITS_OF_TIME = re.compile("(?:second|minute|hour|day|week|month|year)s?", re.IGNORECASE)
+_PASSING = ("lower", "upper", "paren", "neg", "cast", "date", "tsordstodate", "collate")
+_LEAVE_A_COLUMN_AS_IT_IS = ("column", "identifier", "paren", "collate", "var", "cast", "datatype")
 _OPERATIONS = ("max", "min", "count", "sum", "avg", "not", "neq", "group", "div", "gt", "lt")
 
 Name = tuple[str, str]
@@ -37,11 +40,18 @@ class Literal:
     """The DATE of `DATE '2026-01-01'`, which no database takes before a bound value."""
     role: str = ""
     """`=`, `<`, `<=`, `>`, `>=` or `like`, as seen from the column; `limit`; `place`, as in
-    ORDER BY 2; or none."""
+    ORDER BY 2 and DECIMAL(10, 2); or none."""
     column: Name | None = None
-    case: str = ""
-    """`lower` or `upper`, if the column is compared in that case."""
-    is_year: bool = False
+    wrappers: tuple[str, ...] = ()
+    """The functions that the column is compared through, such as `lower`."""
+    unit_of_time: str = ""
+    """`year` or `month`, if it is compared with that part of a date."""
+    is_operand: bool = False
+    """Whether something is computed from it, so that it is not simply compared."""
+
+    @property
+    def is_a_columns_value(self) -> bool:
+        return not self.is_operand and set(self.wrappers) <= {"lower", "upper", "trim"}
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,7 @@ class Statement:
     parts: tuple[str, ...]
     """What it selects, joins and computes, for telling which words ask for what."""
     reads_clock: bool
+    dialect: str
 
 
 def analyse(sql: str, dialect: str, schema: Schema) -> Statement:
@@ -89,10 +100,9 @@ def analyse(sql: str, dialect: str, schema: Schema) -> Statement:
     nodes = {node.meta.get("end"): node for node in tree.find_all(exp.Literal)}
     literals = tuple(_literals(tokens, nodes, names))
     inside = {at for literal in literals for at in range(literal.start, literal.end)}
-    words = [t.text.casefold() for t in tokens if t.start not in inside and t.text != ";"]
-    places = [
-        sum(t.start < one.start and t.start not in inside for t in tokens) for one in literals
-    ]
+    others = [token for token in tokens if token.start not in inside and token.text != ";"]
+    words, starts = [token.text.casefold() for token in others], [token.start for token in others]
+    places = [bisect.bisect(starts, literal.start) for literal in literals]
     return Statement(
         sql,
         digest([words, places, [one.cast for one in literals]])[:24],
@@ -100,6 +110,7 @@ def analyse(sql: str, dialect: str, schema: Schema) -> Statement:
         tuple(needs | dict.fromkeys(names.values())),
         tuple(sorted({*_parts(tree, names), *(f"table {table}" for table, _ in needs)})),
         bool(re.search(r"\b(?:now|today|current_(?:date|timestamp))\b", sql, re.IGNORECASE)),
+        dialect,
     )
 
 
@@ -181,6 +192,8 @@ def _literals(
 def _compared(literal: Literal, node: exp.Expr, names: dict[int, Name]) -> Literal:
     from sqlglot import exp
 
+    if node.find_ancestor(exp.DataType):
+        return replace(literal, role="place")
     while (parent := node.parent) and not isinstance(parent, exp.Query):
         if parent.key == "limit":
             return replace(literal, role="limit")
@@ -197,11 +210,19 @@ def _compared(literal: Literal, node: exp.Expr, names: dict[int, Name]) -> Liter
                 literal,
                 role=_MIRRORED.get(role, role) if is_first else role,
                 column=columns[0] if len(columns) == 1 else None,
-                case=other.key * (other.key in ("lower", "upper")),
-                is_year=bool(re.search("year|%y'", other.sql(), re.IGNORECASE)),
+                wrappers=tuple(
+                    one.key for one in other.walk() if one.key not in _LEAVE_A_COLUMN_AS_IT_IS
+                ),
+                unit_of_time=_unit_of_time(other.sql()),
             )
+        literal = replace(literal, is_operand=literal.is_operand or parent.key not in _PASSING)
         node = parent
     return literal
+
+
+def _unit_of_time(sql: str) -> str:
+    found = (unit for unit in ("year", "month") if re.search(f"{unit}|%{unit[0]}'", sql, re.I))
+    return next(found, "")
 
 
 def _parts(tree: exp.Expr, names: dict[int, Name]) -> Iterator[str]:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # Raise it when reading, fitting or ranking changes, so that all is derived again.
-_VERSION = 1
+_VERSION = 2
 _FITTED = f"fitted {_VERSION}"
 _STANDING = "wording = ? AND superseded = 0"
 _AT_ONCE = 128

@@ -8,8 +8,9 @@ from budwood.library.entry import APPROVED, Entry, Learned
 from budwood.library.queries.answering import result_of, with_rows
 from budwood.library.queries.calling import Caller
 from budwood.library.queries.comparing import gives, same_rows
+from budwood.library.queries.fitting import Instance, template_of
 from budwood.library.queries.mentions import asked, today
-from budwood.library.queries.spelling import is_frozen_in_time, uses_in
+from budwood.library.queries.spelling import is_frozen_in_time, is_outdated
 from budwood.library.queries.statement import Statement, analyse
 from budwood.library.queries.taught import Taught
 from budwood.library.question import Result
@@ -45,7 +46,7 @@ def learn_query(
         statement = analyse(task.sql or "", database.dialect, database.schema())
         if known := _holding(standing, statement.sql, task, taught):
             return known
-        _check_form(task, statement)
+        _check_form(task, statement, rows, taught)
         for entry in () if replacing else standing:
             if not _agrees(entry, rows, taught):
                 fix = "if that is wrong, learn with --replace, or remove it"
@@ -110,14 +111,30 @@ def _holding(standing: Sequence[Entry], sql: str, task: Task, taught: Taught) ->
     return None
 
 
-def _check_form(task: Task, statement: Statement) -> None:
+def _check_form(task: Task, statement: Statement, rows: Rows, taught: Taught) -> None:
+    """What will answer is the query with its values bound, so that is checked too."""
     if not statement.needs:
         raise InputError("the query reads no table, so it only states a result")
-    question = asked(task.problem, today())
-    if question and is_frozen_in_time(statement, question, uses_in(statement, question)):
+    instance = Instance.of(Entry("", task.problem, None, None, (), "", "", "", 0, ""), statement)
+    if (question := instance.question) and is_frozen_in_time(statement, question, instance.uses):
+        moving = (one for one in question.values if one.is_relative)
+        fixes = (f', or {m.value} for "{question.source(m.first, m.end)}"' for m in moving)
         raise InputError(
-            "the question's dates move with today, and the query's do not match them. Give the "
-            "period's first day and its end, or use the database's clock"
+            "the question's dates move with today, and the query's are fixed. "
+            f"Use the database's clock{next(fixes, '')}"
+        )
+    if not instance.uses:
+        return
+    template, arguments = template_of(instance)
+    filled = template.filled(arguments)
+    bound = taught.run(filled.sql, filled.values)
+    if is_outdated(instance.uses, statement) or same_rows(bound, rows):
+        return
+    # The data may have changed in between.
+    if not same_rows(bound, taught.run(statement.sql)):
+        raise InputError(
+            f"the query gives other rows when {', '.join(arguments)} is bound as a parameter. "
+            "Give it a fixed order, and compare its values plainly"
         )
 
 

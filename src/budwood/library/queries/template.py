@@ -1,7 +1,7 @@
 """A query with gaps for its arguments, and filling them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -15,6 +15,16 @@ Bound = int | float | str
 _LARGEST = 2**63
 _WILDCARD = re.compile(r"[%_]")
 _HAS_AN_ESCAPE = re.compile(r"\s*escape\b", re.IGNORECASE)
+_OF_TEXT: dict[str, Callable[[str], str]] = {
+    "text": str,
+    "trim": str.strip,
+    "lower": lambda text: text.strip().lower(),
+    "upper": lambda text: text.strip().upper(),
+    # SQLite changes the case of no other letters.
+    "ascii_lower": lambda text: text.strip().encode().lower().decode(),
+    "ascii_upper": lambda text: text.strip().encode().upper().decode(),
+}
+_OF_ROLLING = {"rolling_first": 0, "rolling_second": 1}
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,7 @@ class Form:
         elif isinstance(value, Fraction):
             made = _of_number(self.name, value)
         else:
-            made = {"lower": value.lower(), "upper": value.upper(), "text": value}.get(self.name)
+            made = _OF_TEXT[self.name](value) if self.name in _OF_TEXT else None
         return f"{self.prefix}{made}{self.suffix}" if isinstance(made, str) else made
 
 
@@ -100,8 +110,11 @@ def _of_number(form: str, value: Fraction) -> Bound | None:
         return None
     if form == "digits":
         return shown(value) if value.denominator == 1 and value >= 0 else None
+    if form == "count":
+        return int(value) if value.denominator == 1 and value >= 0 else None
     value = value / 100 if form == "share" else value
-    return int(value) if value.denominator == 1 else float(value)
+    # Dividing by 7 is not dividing by 7.0.
+    return int(value) if value.denominator == 1 and form == "number" else float(value)
 
 
 def _of_period(form: str, period: Period) -> Bound | None:
@@ -110,6 +123,8 @@ def _of_period(form: str, period: Period) -> Bound | None:
         return first.year if grain == "year" else None
     if form in ("year", "month", "day"):
         return str(first)[: {"year": 4, "month": 7, "day": 10}[form]] if grain == form else None
+    if form in _OF_ROLLING:
+        return str(first + DAY * _OF_ROLLING[form]) if grain == "days" else None
     try:
         return str({"first": first, "last": last, "after": last + DAY, "before": first - DAY}[form])
     except OverflowError:

@@ -12,9 +12,10 @@ Grain = Literal["day", "week", "month", "quarter", "year", "days"]
 """`days` is any run of days that is no whole unit of the calendar."""
 
 DAY = datetime.timedelta(days=1)
+_GRAINS: tuple[Grain, ...] = ("day", "week", "month", "quarter", "year")
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _STEPS = {"this": 0, "current": 0, "last": -1, "previous": -1, "prior": -1, "next": 1}
-_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_DAYS = {"the day before yesterday": -2, "yesterday": -1, "today": 0, "tomorrow": 1}
 _COUNTS = dict(
     enumerate("one two three four five six seven eight nine ten eleven twelve".split(), 1)  # noqa: SIM905
 )
@@ -34,8 +35,9 @@ _SPELLINGS = {
         "month": rf"(?P<last>last )?(?P<month>[^\W\d_]{{3,10}})(?:\.?{_YEAR})?",
         "iso_month": "(?P<year>[12][0-9]{3})-(?P<month>0[1-9]|1[0-2])",
         "rolling": f"(?:the )?(?P<way>last|past|previous|next) {_COUNT} {_UNIT}s?",
+        "past": f"(?:the )?past {_UNIT}",
         "ago": f"{_COUNT} {_UNIT}s? ago",
-        "to_date": f"{_UNIT}[ -]to[ -]date",
+        "to_date": f"(?:{_UNIT}[ -]to[ -]date|(?P<letter>[mqy])td)",
         "step": f"(?:the )?(?P<step>{'|'.join(_STEPS)}) {_UNIT}",
         "day": f"(?P<day>{'|'.join(_DAYS)})",
     }.items()
@@ -75,8 +77,7 @@ def around(day: datetime.date, grain: Grain, steps: int = 0) -> Period:
 
 
 def between(first: datetime.date, last: datetime.date) -> Period:
-    grains: tuple[Grain, ...] = ("day", "week", "month", "quarter", "year")
-    whole = (around(first, grain) for grain in grains)
+    whole = (around(first, grain) for grain in _GRAINS)
     days = Period(first, last, "days")
     return next((one for one in whole if (one.first, one.last) == (first, last)), days)
 
@@ -119,16 +120,20 @@ def _read(name: str, found: re.Match[str], language: str, today: datetime.date) 
             if month and (len(parts) > 1 or is_name or is_led):
                 return _in_a_year(found, parts, month, "month", today)
             return None
-        case "rolling":
-            other = _moved(today, unit, count if parts["way"] == "next" else -count)
+        case "rolling" | "past":
+            count = 1 if name == "past" else count
+            other = _moved(today, unit, count if parts.get("way") == "next" else -count)
             period = Period(min(today, other), max(today, other), "days")
         case "ago":
             period = around(today, unit, -count)
         case "to_date":
+            unit = next((one for one in _GRAINS if one[0] == parts.get("letter")), unit)
             period = Period(around(today, unit).first, today, "days")
         case _:
             period = around(today, unit, (_STEPS | _DAYS)[parts.get("step") or parts["day"]])
-    return Spelt(*found.span(), period, True)
+    is_unsure = name == "step" and found[0].casefold().startswith("the last")
+    doubt = f'"{found[0]}" was taken as the calendar\'s, and may mean the days up to today'
+    return Spelt(*found.span(), period, True, doubt if is_unsure else None)
 
 
 def _in_a_year(
