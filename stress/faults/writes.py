@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from budwood import Budwood
+from budwood import Budwood, BudwoodError
 from budwood.databases.connections import Connections
 from tests.library.support import boxes
 from tests.support import as_tenant, prose
@@ -148,7 +148,9 @@ class Writes:
 
         def run(budwood: Budwood) -> None:
             if prompt:
-                budwood.warm(pin=name, system=prompt)
+                # It returns no pin if the blocks found no room, which is no acknowledgement.
+                if budwood.warm(pin=name, system=prompt).pin is None:
+                    raise BudwoodError("It was not pinned.")
             elif name in budwood.store.stats().pins:
                 budwood.store.unpin(name)
 
