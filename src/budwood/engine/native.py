@@ -45,8 +45,9 @@ def _keep_errors(level: int, text: bytes, _: object) -> None:
 def _lacking() -> list[str]:
     """What the engine was built with and this CPU lacks. Starting it would end the process."""
     library = lib.llama_cpp._lib
-    asks = {name: getattr(library, f"ggml_cpu_has_{name.lower()}", 0) for name in machine.X86_FLAGS}
-    return machine.lacking(name for name, ask in asks.items() if ask and ask())
+    asks = {name: f"ggml_cpu_has_{name.lower()}" for name in machine.X86_FLAGS}
+    built = (name for name, ask in asks.items() if hasattr(library, ask) and library[ask]())
+    return machine.lacking(built)
 
 
 _log_callback = lib.llama_log_callback(_keep_errors)
