@@ -6,4 +6,4 @@ DEFAULT_PROGRAM_TOKENS = 512
 AUTO = "auto"
 """In place of a skill's name."""
 # Chosen on training questions: see docs/benchmarks.md.
-DEFAULT_CONFIDENCE = 0.7
+DEFAULT_CONFIDENCE = 0.77
