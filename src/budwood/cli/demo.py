@@ -26,11 +26,7 @@ _SHOP, _SHOP_QUESTIONS = map(Path(__file__).with_name, ("shop.sqlite", "shop-que
 _FIRST_QUESTION = "At what temperature is budwood kept in the cold store?"
 _SECOND_QUESTION = "Where does the key to the cold store hang?"
 # Scalar code is some ten times slower, so this is short.
-_NOTICE = (
-    "Budwood is cut in the cool of the morning, from shoots of this year's growth. The leaves are "
-    "taken off at once, and the sticks are wrapped in damp cloth. They keep for three days in the "
-    "cold store, which is the green shed behind the pear trees."
-)
+_NOTICE = "The cold store is the green shed behind the pear trees."
 _PROBLEM = (
     "A nursery grafts {} trees on each of {} days. {}% of the grafts fail, "
     "and {} more trees are lost to frost. How many trees are left?"
@@ -213,7 +209,7 @@ def _portable(tour: Tour, exactness: str) -> dict[str, Any] | None:
     (tour.folder / "notice.txt").write_text(_NOTICE)
 
     def ask(instruction_set: str, *flags: str) -> dict[str, Any]:
-        question = ("-f", "notice.txt", "Which shed?", "--max-tokens=8")
+        question = ("-f", "notice.txt", "Which shed?", "--max-tokens=4")
         return tour.budwood("run", *question, *flags, BUDWOOD_KERNELS=instruction_set)
 
     tour.say("\n11. A block is made on one thread with scalar code, and grafted on all threads")

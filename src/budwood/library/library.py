@@ -30,7 +30,7 @@ from budwood.library.methods.running import run
 from budwood.library.queries import answering
 from budwood.library.queries.given import by_name
 from budwood.library.queries.taught import Taught
-from budwood.library.queries.teaching import learn_query, outdated_by, query_giving
+from budwood.library.queries.teaching import approve_query, learn_query, outdated_by, query_giving
 from budwood.library.question import Effort, Question, Result
 from budwood.library.replacing import changes_by
 from budwood.library.tasks import BadRow, Task, read_tasks
@@ -265,11 +265,9 @@ class Library:
         try:
             rule = families.named(self._catalog, method)
         except InputError:
-            for query in queries.fitted.queries if queries.has_any() else ():
-                if query.name == method:
-                    result = answering.result_of(by_name(query, arguments, queries), queries)
-                    return result.solution_with(writer.account(), None)
-            raise
+            if not (call := by_name(method, arguments, queries)):
+                raise
+            return answering.result_of(call, queries).solution_with(writer.account(), None)
         (ran,) = run(rule, [given_arguments(method, rule, arguments)])
         if ran is None:
             raise InputError(f"The program of {method} fails on these arguments.")
@@ -281,19 +279,15 @@ class Library:
 
         With `sql`, it takes a person's word that this query's rows answer the problem.
         """
-        task: Task | None = Task(problem, answer=answer, sql=sql)
-        assert task is not None
-        if task.sql is None:
-            try:
-                return approve(task, Admission(self._catalog, None, self._writer(self._model, {})))
-            except InputError:
-                if task.answer is None or not (task := query_giving(task, self._queries())):
-                    raise
-                task = dataclasses.replace(task, answer=None)
-        learned = self._learn_query(task, None, lambda *_: True, False)
-        if learned.entry is None:
-            raise InputError(f"It cannot be approved: {learned.error}.")
-        return self._catalog.find(learned.entry)
+        task, queries = Task(problem, answer=answer, sql=sql), self._queries()
+        if task.sql:
+            return approve_query(task, queries, self._supersede)
+        try:
+            return approve(task, Admission(self._catalog, None, self._writer(self._model, {})))
+        except InputError:
+            if not (with_query := query_giving(task, queries)):
+                raise
+            return approve_query(with_query, queries, self._supersede)
 
     def query(self, sql: str) -> Solution:
         """Run a query that only reads, to see its rows before approving them."""

@@ -10,7 +10,7 @@ from budwood.library.methods.given import Given
 from budwood.library.queries.calling import Call, beyond_evidence, spelt_for
 from budwood.library.queries.fitting import Instance
 from budwood.library.queries.mentions import NUMBER, Mention, asked, today
-from budwood.library.queries.query import Query, Slot
+from budwood.library.queries.query import Slot
 from budwood.library.queries.readings import fills
 from budwood.library.queries.taught import Taught
 from budwood.util.errors import BudwoodError, InputError
@@ -48,7 +48,10 @@ def recalled(entry: Entry, taught: Taught) -> Call:
     )
 
 
-def by_name(query: Query, given: Mapping[str, Given], taught: Taught) -> Call:
+def by_name(method: str, given: Mapping[str, Given], taught: Taught) -> Call | None:
+    queries = taught.fitted.queries if taught.has_any() else ()
+    if not (query := next((one for one in queries if one.name == method), None)):
+        return None
     signature, names = str(query.method()), [slot.name for slot in query.slots]
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"{signature} has no parameter {unknown[0]!r}.")

@@ -38,9 +38,9 @@ def kinds_of(
     for name, column in columns.items() if len(columns) > 1 else ():
         sample = _sample(column, database)
         held = database.known_values(list(columns.values()), sample).values()
-        for other, count in collections.Counter(one for some in held for one in some).items():
+        for holder, count in collections.Counter(one for some in held for one in some).items():
             if count >= max(_SHARED * len(sample), _FEWEST_VALUES):
-                join(name, (other.table, other.name))
+                join(name, (holder.table, holder.name))
     # Named after the column that was taught first, so that a kind keeps its mark.
     in_order = (tuple(sorted(some, key=list(kinds).index)) for some in kinds.values())
     return {f"<{'.'.join(some[0])}>": some for some in in_order}

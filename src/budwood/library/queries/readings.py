@@ -98,9 +98,9 @@ class Reader:
         runs = [span for span in self.names(question) if not covered.issuperset(range(*span))]
         # In "mentions screen" only the last word may be the text.
         runs += [(b - 1, b) for a, b in runs if b - a > 1 and question.source(a, b).islower()]
-        for span, kind in itertools.product(spans or dict.fromkeys(runs), self._free):
-            if (*span, kind) not in known:
-                found.append(Mention(*span, kind, question.source(*span), is_free=True))
+        for (first, end), kind in itertools.product(spans or dict.fromkeys(runs), self._free):
+            if (first, end, kind) not in known:
+                found.append(Mention(first, end, kind, question.source(first, end), is_free=True))
         return found
 
     def readings(self, question: Asked, mentions: Sequence[Mention]) -> list[Reading]:

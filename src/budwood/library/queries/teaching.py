@@ -22,6 +22,7 @@ Approver = Callable[[Task, Result], bool]
 Supersede = Callable[[Sequence[Entry]], object]
 
 _READINGS_RUN = 8
+_CLEAR_LEAD = 3
 _GAVE_THE_ANSWER = "the query gave the known answer when it was taught"
 
 
@@ -65,23 +66,28 @@ def learn_query(
     return Learned(task.id, True, entry.id, True, superseded=tuple(one.id for one in standing))
 
 
+def approve_query(task: Task, taught: Taught, supersede: Supersede) -> Entry:
+    learned = learn_query(task, taught, supersede, approver=lambda *_: True)
+    if learned.entry is None:
+        raise InputError(f"It cannot be approved: {learned.error}.")
+    return taught.catalog.find(learned.entry)
+
+
 def query_giving(task: Task, taught: Taught) -> Task | None:
     """The task with the likeliest query of a method that gives its answer, if any does."""
     question = asked(task.problem, today())
-    if not (question and taught.has_any()):
+    if not (question and task.answer and taught.has_any()):
         return None
     caller = Caller(taught, question)
     caller.best(1.0)
     results = [result_of(call, taught) for call in caller.ranked()[:_READINGS_RUN]]
-    giving = [one for one in results if one.rows and gives(one.rows, task.answer or "", False)]
-    if len({one.program for one in giving}) > 1 and (giving[1].confidence or 0) * 3 > (
-        giving[0].confidence or 0
-    ):
+    giving = [one for one in results if one.rows and gives(one.rows, task.answer, False)]
+    if len(giving) > 1 and (giving[1].confidence or 0) * _CLEAR_LEAD > (giving[0].confidence or 0):
         raise InputError(
             f"Both {giving[0].method} and {giving[1].method} give {task.answer} for this problem, "
             "so the answer does not show which is meant. Give the query with --sql."
         )
-    return replace(task, sql=giving[0].program) if giving else None
+    return replace(task, answer=None, sql=giving[0].program) if giving else None
 
 
 def outdated_by(new: Sequence[Entry], taught: Taught) -> dict[str, list[Entry]]:
