@@ -10,6 +10,7 @@ from pathlib import Path
 
 from budwood import Budwood, CheckReport
 from budwood.home.salvage import UNRECORDED
+from budwood.home.snapshots import Snapshots
 from stress.faults import observing, writes
 from stress.faults.writer import Writer
 from stress.faults.writes import KINDS, MIGRATED, Supplies, Write, Writes
@@ -95,7 +96,10 @@ class Trial:
         file = self._draw.choice(self._targets(everything=True))
         database, before = _database_of(file), self._stored(file)
         _spoil(file, fault, self._draw)
-        is_damage = self._stored(file) != before
+        is_damage = (after := self._stored(file)) != before
+        if file.name.endswith("-wal") and _undoes_the_last_commit(database, before, after):
+            self.counts["undid a commit that a killed writer had not acknowledged"] += 1
+            is_damage = False
         with self._open() as budwood:
             if file.suffix == ".kv" or file.name.startswith("index"):
                 passes, right = budwood.store.check().ok, self._supplies.logits
@@ -281,6 +285,14 @@ def _database_of(file: Path) -> Path | None:
         return file.parents[2] / f"{file.parent.name}.sqlite"
     name = file.name.partition(".")[0]
     return file.with_name(f"{name}.sqlite") if ".sqlite" in file.name and name != "index" else None
+
+
+def _undoes_the_last_commit(database: Path, before: dict, after: dict | None) -> bool:
+    """Killed before it wrote the head. Without that commit, it might have been killed earlier."""
+    head, rows = Snapshots(database).head.read(), (after or {}).get("history")
+    if not (head and rows):
+        return False
+    return rows[0][:4] == head and before["history"][0][2] == head.commits + 1
 
 
 def _start_of(journal: Path) -> int:

@@ -114,6 +114,21 @@ def test_a_method_that_an_index_has_lost_does_not_outlive_a_correction(filled, s
         by_method(start())
 
 
+def test_an_index_that_has_lost_an_id_lets_no_change_pass_it_by(filled, start):
+    with start() as budwood:
+        correction = budwood.library().correct(boxes(7, 8, 5).problem, "1")
+    content = (path := filled / "library.sqlite").read_bytes()
+    in_the_index = content.index(
+        correction.id.encode(), page_of(path, "sqlite_autoindex_entries_1")
+    )
+    write_at(path, in_the_index + 15, b"!")
+    with contextlib.suppress(BudwoodError):
+        assert by_method(start()).status == "unverified"
+    with contextlib.suppress(BudwoodError):
+        (library := start().library()).correct(correction.problem, "2")
+        assert [one.answer for one in library._catalog.with_problem(correction.problem)] == ["2"]
+
+
 def test_an_index_that_points_to_another_row_is_not_believed(filled, start):
     path, table = filled / "library.sqlite", start().library()._catalog
     first, second = sorted(entry.id for entry in table.all())[:2]

@@ -101,15 +101,19 @@ def test_with_no_copies_only_the_damaged_rows_are_lost(filled, start):
     assert budwood.store.check().ok
 
 
-def test_a_flipped_seal_costs_no_row(filled, start):
+@pytest.mark.parametrize("part", ["digest", "shape"])
+def test_a_flipped_seal_costs_no_row(filled, start, part):
     with start() as budwood:
         before = knowledge_of(budwood)
     with contextlib.closing(sqlite3.connect(path := filled / "library.sqlite")) as data:
         seal = data.execute("SELECT digest FROM seals WHERE kind = 'entries'").fetchone()[0]
-    overwrite(path, seal, bytes([seal[0] ^ 1]) + seal[1:])
+    # Before the digest lie the group's 8 bytes and the kind, and before those its type.
+    at = path.read_bytes().index(seal) - (part == "shape") * (8 + len("entries") + 1)
+    write_at(path, at, bytes([path.read_bytes()[at] ^ 1]))
     lose_copies(filled, "library")
     report = (budwood := start()).store.repair()
-    assert (bool(report.damaged), report.lost, knowledge_of(budwood)) == (True, [], before)
+    assert (bool(report.damaged), knowledge_of(budwood)) == (True, before)
+    assert report.lost == [f"library.sqlite: {UNRECORDED}"] * (part == "shape")
 
 
 def test_a_file_of_the_release_is_saved_without_its_first_page(start, home):

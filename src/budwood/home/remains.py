@@ -75,7 +75,7 @@ class _Layout(NamedTuple):
 
 def read(path: Path, name: str) -> Remains:
     """SQLite changes the file, to take in its log, so this must be given a copy."""
-    remains = Remains()
+    remains, sealed = Remains(), 0
     if not path.is_file():
         return remains
     with (
@@ -86,6 +86,8 @@ def read(path: Path, name: str) -> Remains:
         with contextlib.suppress(*database.UNREADABLE):
             remains.history = history.read(data)
         names = {one for (one,) in data.execute("SELECT name FROM sqlite_master")}
+        if "seals" in names:
+            ((sealed,),) = data.execute("SELECT count(*) FROM seals")
         check = "integrity_check(seals)" if "seals" in names else "quick_check"
         remains.is_complete = bool(names) and data.execute(f"PRAGMA {check}").fetchall() == [
             ("ok",)
@@ -95,6 +97,8 @@ def read(path: Path, name: str) -> Remains:
         for layout in layouts:
             if record := layout.record(rowid, values):
                 remains.records.setdefault(layout.table, []).append(record)
+    # A seal that has lost its shape must not make its row look removed.
+    remains.is_complete &= sealed == len(remains.records.get("seals", ()))
     return remains
 
 

@@ -126,14 +126,25 @@ class Catalog:
         return entry
 
     def supersede(self, entry: Entry) -> None:
-        with self.changing() as data:
-            query = "UPDATE entries SET superseded = 1 WHERE collection = ? AND id = ?"
-            data.execute(query, (self.collection, entry.id))
+        self.change_one(entry, "UPDATE entries SET superseded = 1")
 
     def rename(self, entry: Entry, name: str) -> None:
+        self.change_one(
+            entry, "UPDATE entries SET name = ?, wording = ?", name, _first_wording(entry)
+        )
+
+    def change_one(self, entry: Entry, statement: str, *values: object) -> None:
+        """Its row comes from a checked set, since a damaged index would make this do nothing."""
         with self.changing() as data:
-            query = "UPDATE entries SET name = ?, wording = ? WHERE collection = ? AND id = ?"
-            data.execute(query, (name, _first_wording(entry), self.collection, entry.id))
+            for row in self.data.group(ENTRIES, self.collection, problem_key(entry.problem)):
+                number, id = ENTRIES.pick(("number", "id"), row)
+                if (
+                    id == entry.id
+                    and not data.execute(
+                        f"{statement} WHERE number = ?", (*values, number)
+                    ).rowcount
+                ):
+                    raise self.data.damaged(f"{ENTRIES.describe(row)} cannot be found")
 
     def remove(self, entry: Entry) -> None:
         shape = _shape(entry)
@@ -144,9 +155,9 @@ class Catalog:
                 AND wording > 0 AND NOT EXISTS (SELECT 1 FROM entries WHERE collection = :name
                 AND wording = own.wording AND number < own.number))"""
             data.execute(query, {"name": self.collection, "id": entry.id})
-            for table in ("entries", "entry_blocks"):
-                query = f"DELETE FROM {table} WHERE collection = ? AND id = ?"
-                data.execute(query, (self.collection, entry.id))
+            self.change_one(entry, "DELETE FROM entries")
+            query = "DELETE FROM entry_blocks WHERE collection = ? AND id = ?"
+            data.execute(query, (self.collection, entry.id))
             if not self.where("shape = ? LIMIT 1", shape):
                 query = "DELETE FROM shapes WHERE collection = ? AND shape = ? RETURNING number"
                 for (number,) in data.execute(query, (self.collection, shape)).fetchall():

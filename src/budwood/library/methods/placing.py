@@ -38,6 +38,8 @@ def place_entries(catalog: Catalog, on_progress: OnProgress = ignore_progress) -
                 _place(entry, catalog, data)
             if any(entry.is_correction for entry in entries):
                 _check_families(catalog, data)
+            if len(entries) < _AT_ONCE and catalog.data.group(PLACES, catalog.collection, None):
+                raise catalog.data.damaged("an entry cannot be found by its id")
         if total > _AT_ONCE:
             on_progress(Progress("Sorting entries", min(done + _AT_ONCE, total), total, "items"))
 
@@ -76,8 +78,8 @@ def _place(entry: Entry, catalog: Catalog, data: sqlite3.Connection) -> None:
             family = _family(entry.name or _free_name(entry, text, catalog, data), catalog, data)
             query = "INSERT INTO wordings VALUES (NULL, ?, ?, ?)"
             wording = data.execute(query, (catalog.collection, family, skeleton)).lastrowid
-    query = "UPDATE entries SET form = ?, wording = ? WHERE collection = ? AND id = ?"
-    data.execute(query, (form, wording, catalog.collection, entry.id))
+    query = "UPDATE entries SET form = ?, wording = ?"
+    catalog.change_one(entry, query, form, wording)
     if entry.name and wording and not entry.superseded:
         query = "UPDATE wordings SET family = :to WHERE number = :wording AND family != :to"
         data.execute(query, {"to": _family(entry.name, catalog, data), "wording": wording})
