@@ -83,10 +83,25 @@ def while_indexing(monkeypatch):
 def test_a_small_add_does_not_wait_for_a_large_one(start, tmp_path, while_indexing, is_upload):
     large, small = start().documents(), start().documents()
     (file := tmp_path / "notes.txt").write_text(NOTES)
-    while_indexing(lambda: small.upload("small.txt", b"Medlars rot."))
+    (other := tmp_path / "other.txt").write_text("Pears.")
+
+    def add_small_ones():
+        small.upload("small.txt", b"Medlars rot.")
+        small.add(other)
+        assert small._archive.paths_waiting(), "they did the large one's work"
+
+    while_indexing(add_small_ones)
     large.upload(file.name, file.read_bytes()) if is_upload else large.add(file)
     assert large.search("medlars")[0].path == "upload:small.txt"
     assert "barn 8" in small.search("barn 8")[0].text
+
+
+def test_nor_for_its_embedding(start, tiny_embedder, monkeypatch, caplog):
+    monkeypatch.setattr("budwood.documents.finding.PAGES_WITH_A_QUESTION", 2)
+    start().documents().upload("notes.txt", NOTES.encode())
+    (documents := start(embedder=tiny_embedder).documents()).upload("small.txt", b"Medlars rot.")
+    assert "budwood docs embed" in caplog.text
+    assert documents.embed() == sum(one.pages for one in documents.list())
 
 
 def test_a_search_finishes_the_index_of_an_interrupted_add(budwood, while_indexing):
@@ -98,6 +113,16 @@ def test_a_search_finishes_the_index_of_an_interrupted_add(budwood, while_indexi
         budwood.documents().upload("notes.txt", NOTES.encode())
     assert budwood.store.check().ok
     assert "barn 8" in budwood.documents().search("barn 8")[0].text
+
+
+def test_adding_it_again_finishes_its_index(budwood, tmp_path, while_indexing):
+    (file := tmp_path / "notes.txt").write_text(NOTES)
+    while_indexing(lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        (documents := budwood.documents()).add(file)
+    assert documents._archive.paths_waiting() == [str(file)]
+    documents.add(file)
+    assert documents._archive.paths_waiting() == []
 
 
 def test_a_writer_that_tires_of_waiting_is_told_why(start, monkeypatch):

@@ -107,6 +107,10 @@ def add(
             skip(f"{error}" + " Its earlier text is kept." * kept)
         else:
             apply(change)
+    # What an interrupted run left. Another's document is not waited for.
+    for waiting in archive.paths_waiting():
+        if Path(waiting) in files:
+            archive.index_waiting(waiting)
     session.on_progress(Progress("Adding", len(files), len(files), "items"))
 
     for file in _to_drop(archive, set(paths), files, ignored, report):
@@ -205,8 +209,7 @@ def add_upload(
         kept_as = name if replace else _free_name(archive, name, pages)
         known = archive.stamp(UPLOAD + kept_as) is not None
         change = archive.store(UPLOAD + kept_as, "", pages)
-    if change.new_pages:
-        archive.index_waiting()
+    archive.index_waiting(UPLOAD + kept_as)
     apply(change)
     _count(report, change, known=known)
     if report.changed:

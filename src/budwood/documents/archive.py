@@ -82,7 +82,7 @@ class Archive:
         """Make the document these pages, touching only those that differ. No pages removes it."""
         change = self.store(path, stamp, pages)
         if change.new_pages > _INDEXED_AT_ONCE:
-            self.index_waiting()
+            self.index_waiting(path)
         return change
 
     def store(self, path: str, stamp: str, pages: list[Page]) -> Change:
@@ -123,13 +123,15 @@ class Archive:
                 data.execute("DELETE FROM documents WHERE id = ?", (document,))
             return Change(len(new), len(gone), _release(data, (digest for _, digest in gone)))
 
-    def index_waiting(self) -> None:
-        """A few pages to each commit, so that other writers get their turn. A search resumes it."""
-        query = "SELECT page FROM unindexed WHERE collection = ? ORDER BY page LIMIT ?"
+    def index_waiting(self, path: str | None = None) -> None:
+        """Of one document or all, a few pages to each commit, so that other writers get a turn."""
+        query = """SELECT page FROM unindexed WHERE collection = ?1 AND (?3 IS NULL OR page IN
+            (SELECT pages.id FROM documents JOIN pages ON document = documents.id
+            WHERE collection = ?1 AND path = ?3)) ORDER BY page LIMIT ?2"""
         while True:
             with self.data.snapshot() as data:
                 number = self._found_number()
-                items = [item for (item,) in data.execute(query, (number, _INDEXED_AT_ONCE))]
+                items = [item for (item,) in data.execute(query, (number, _INDEXED_AT_ONCE, path))]
                 if not items:
                     return
                 pages, sources = self._numbered(PAGES, items), self.sources(items)
@@ -139,8 +141,16 @@ class Archive:
                 left = [data.execute(_NO_LONGER_WAITING, (number, item)).rowcount for item in items]
                 for item, own in itertools.compress(zip(items, terms, strict=True), left):
                     KeywordIndex(data, number).add(item, own)
-                if not any(left) and data.execute(query, (number, 1)).fetchall() == [(items[0],)]:
+                if not any(left) and data.execute(query, (number, 1, path)).fetchall() == [
+                    (items[0],)
+                ]:
                     raise self.data.damaged("a page that waits for its index cannot be found")
+
+    def paths_waiting(self) -> list[str]:
+        query = """SELECT DISTINCT path FROM unindexed JOIN pages ON pages.id = page
+            JOIN documents ON documents.id = document WHERE unindexed.collection = ?"""
+        with self.data.reading() as data:
+            return [path for (path,) in data.execute(query, (self._found_number(),))]
 
     def compact(self) -> None:
         with self.data.changing() as data:

@@ -57,7 +57,7 @@ class Documents:
         """
         added = adding.add(self._archive, list(map(_named, paths)), self._apply, self._session)
         if embed:
-            self.embed()
+            self._finder.embed_after_adding(added.new_pages)
         return added
 
     def upload(self, name: str, data: bytes, *, replace: bool = True) -> Added:
@@ -65,7 +65,7 @@ class Documents:
         added = adding.add_upload(
             self._archive, name, data, self._apply, self._session, replace=replace
         )
-        self.embed()
+        self._finder.embed_after_adding(added.new_pages)
         return added
 
     def list(self) -> Sequence[Document]:

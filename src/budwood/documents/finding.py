@@ -41,8 +41,16 @@ class Finder:
         return list(map(Found, sources, matches))
 
     def embed(self) -> int:
-        self.archive.index_waiting()
         return index.fill(self._report) if (index := self._index()) else 0
+
+    def embed_after_adding(self, new_pages: int) -> None:
+        """Pages are embedded in order, and a few must not wait for a long document before them."""
+        index = self._index() if 0 < new_pages <= PAGES_WITH_A_QUESTION else None
+        most = new_pages + PAGES_WITH_A_QUESTION
+        if index and len(index.lacking(most + 1)) > most:
+            self._warn_of_lacking(index)
+        else:
+            self.embed()
 
     def nearness(self) -> Nearness | None:
         if self._embedder and self._index():
@@ -65,6 +73,10 @@ class Finder:
         if len(index.lacking(PAGES_WITH_A_QUESTION + 1)) <= PAGES_WITH_A_QUESTION:
             index.fill(self._report)
             return index
+        self._warn_of_lacking(index)
+        return None
+
+    def _warn_of_lacking(self, index: VectorIndex) -> None:
         if not self._has_warned:
             self._has_warned = True
             logging.getLogger("budwood").warning(
@@ -72,7 +84,6 @@ class Finder:
                 "`budwood docs embed` does that.",
                 f"{len(index.lacking()):,}",
             )
-        return None
 
     def _report(self, progress: Progress) -> None:
         self._session.check()
