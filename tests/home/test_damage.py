@@ -161,6 +161,13 @@ def test_the_check_names_a_spoiled_database_and_nothing_is_exported(filled, star
         assert not budwood.sharing().export(filled.parent / "all.pack").ok
 
 
+@pytest.mark.parametrize("change", ["kind = 'schemc'", "grouping = x'00'"])
+def test_the_check_covers_the_seals_of_the_schema(filled, start, change):
+    one = "SELECT min(digest) FROM seals WHERE kind = 'schema'"
+    behind_its_back(filled / "library.sqlite", f"UPDATE seals SET {change} WHERE digest = ({one})")
+    assert start().store.check().damaged == ["library.sqlite: a seal belongs to no table"]
+
+
 def test_commits_that_a_damaged_log_hides_are_missed(filled, start, tmp_path):
     start().library().correct("What is the code?", "new-code")
     shutil.copytree(filled, killed := tmp_path / "killed", ignore=shutil.ignore_patterns("*-shm"))

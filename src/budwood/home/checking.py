@@ -51,7 +51,12 @@ def faults(data: sqlite3.Connection, name: str, *, full_text: bool = True) -> It
             if line != "ok":
                 yield f"SQLite finds: {line.splitlines()[-1]!a}"
         if history.read(data):
-            yield from unsealed(data, seals.tables_in(data, name))
+            yield from unsealed(data, tables := seals.tables_in(data, name))
+            known = {(seals.SCHEMA.kind, seals.digest((), 8))}
+            kinds = {table.kind for table in tables}
+            groups = data.execute("SELECT kind, grouping FROM seals")
+            if any(group[0] not in kinds and group not in known for group in groups):
+                yield "a seal belongs to no table"
         query = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % fts5(%'"
         for (index,) in data.execute(query).fetchall() if full_text else ():
             data.execute(f'INSERT INTO "{index}" ("{index}") VALUES (\'integrity-check\')')
