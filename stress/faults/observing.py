@@ -154,7 +154,7 @@ def stored_in(database: Path) -> object:
 
 def journal_end(database: Path) -> tuple[int, int]:
     """Its lineage and position. What a killed writer left past that is not stored."""
-    lineage, _, _, position, _ = stored_in(database)["history"][0]
+    lineage, _, _, position, *_ = stored_in(database)["history"][0]
     return lineage, position
 
 

@@ -292,7 +292,7 @@ def _undoes_the_last_commit(database: Path, before: dict, after: dict | None) ->
     head, rows = Snapshots(database).head.read(), (after or {}).get("history")
     if not (head and rows):
         return False
-    return rows[0][:4] == head and before["history"][0][2] == head.commits + 1
+    return rows[0][:-1] == head and before["history"][0][2] == head.commits + 1
 
 
 def _start_of(journal: Path) -> int:

@@ -126,6 +126,7 @@ def test_the_backup_has_what_is_still_in_the_log_and_can_be_restored(home, libra
         later(ADD_TABLE)
         use(library)
     backups(home)[-1].replace(library)
+    shutil.rmtree(home / "snapshots/library")
     later()
     with opened(library) as file, file.reading() as data:
         assert data.execute("PRAGMA journal_mode").fetchone() == ("wal",)

@@ -16,7 +16,7 @@ _PAGE_BYTES = 512
 def check_file(path: Path) -> None:
     """Before SQLite sees it, since that would start an emptied file afresh, and delete its log."""
     if not path.exists():
-        raise Damage("it is gone")
+        raise Damage(f"it is gone. {_unless_meant(path)}")
     if path.is_file() and ((size := path.stat().st_size) == 0 or size % _PAGE_BYTES):
         raise Damage(f"it was cut to {size:,} bytes")
 
@@ -39,9 +39,16 @@ def glance(
         seals.check_schema(data)
     elif found == newest:
         raise Damage("its schema has changed")
+    if history.replaces(now, head):
+        raise Damage(f"it is an older copy, or another home's. {_unless_meant(path)}")
     if now and head and head.lineage == now.lineage and head.commits > now.commits:
-        raise Damage(f"it lacks its latest commits ({head.commits - now.commits:,})")
+        lacking = f"it lacks its latest commits ({head.commits - now.commits:,})"
+        raise Damage(f"{lacking}. {_unless_meant(path)}")
     return found, now
+
+
+def _unless_meant(path: Path) -> str:
+    return f"If you meant that, delete {path.parent / 'snapshots' / path.stem} instead of repairing"
 
 
 def faults(data: sqlite3.Connection, name: str, *, full_text: bool = True) -> Iterator[str]:

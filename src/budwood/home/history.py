@@ -16,7 +16,7 @@ from budwood.home.database import Damage
 from budwood.home.seals import digest
 from budwood.util.files import write_atomically
 
-_HEAD = struct.Struct("<4q16s")
+_HEAD = struct.Struct("<5q16s")
 
 
 class History(NamedTuple):
@@ -26,6 +26,19 @@ class History(NamedTuple):
     commits: int
     position: int
     """How many bytes its journal has had."""
+    branch: int = 0
+    """Random, and new with each line of the journal, so that two copies differ once they part."""
+
+
+def replaces(now: History | None, head: History | None) -> bool:
+    """Whether a database is another copy than the one that its head follows."""
+    if not (head and now):
+        return head is not None
+    if head.lineage != now.lineage:
+        return head.lineage > now.lineage
+    if head.position == now.position:
+        return head.branch != now.branch
+    return head.position > now.position and head.commits <= now.commits
 
 
 def read(data: sqlite3.Connection) -> History | None:
@@ -40,7 +53,9 @@ def read(data: sqlite3.Connection) -> History | None:
 
 def write(data: sqlite3.Connection, history: History) -> None:
     data.execute("DELETE FROM history")
-    data.execute("INSERT INTO history VALUES (?, ?, ?, ?, ?)", (*history, _digest(data, history)))
+    data.execute(
+        "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", (*history, _digest(data, history))
+    )
 
 
 def _digest(data: sqlite3.Connection, history: object) -> bytes:

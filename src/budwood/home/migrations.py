@@ -202,7 +202,7 @@ _SEALS = (
     """CREATE TABLE seals (
         kind TEXT, grouping BLOB, digest BLOB, PRIMARY KEY (kind, grouping, digest)
     ) WITHOUT ROWID""",
-    "CREATE TABLE history (lineage, format, commits, position, digest)",
+    "CREATE TABLE history (lineage, format, commits, position, branch, digest)",
 )
 # These two were once made on first use.
 _REMOVED = "CREATE TABLE IF NOT EXISTS removed (number INTEGER PRIMARY KEY, key BLOB NOT NULL)"

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from budwood.home import database, journal, remains, seals
-from budwood.home.history import History
+from budwood.home.history import History, replaces
 from budwood.home.migrations import MIGRATIONS, apply
 from budwood.home.remains import Remains
 from budwood.home.snapshots import Snapshot, Snapshots
@@ -28,6 +28,10 @@ class Salvage:
     def __init__(self, snapshots: Snapshots, work: Path) -> None:
         self._snapshots, self._work, self._name = snapshots, work, snapshots.source.stem
         damaged = self._read(snapshots.source)
+        head = snapshots.head.read()
+        if (damaged.history or not damaged.is_sealed) and head and replaces(damaged.history, head):
+            # Its rows serve only where nothing else is left.
+            damaged.history, damaged.is_complete = None, False
         end = self._end(damaged)
         self.format = end.format if end else len(MIGRATIONS[self._name])
         with contextlib.closing(database.open_scratch(None)) as empty:
@@ -62,7 +66,9 @@ class Salvage:
         own, last = self._snapshots.all(end.lineage), end.position
         if last == _UNKNOWN:
             last = max([1, *(one.position for one in own), *(one.end for one in commits)])
-        copies: list[tuple[int, Snapshot | Remains]] = [(one.position, one) for one in own]
+        copies: list[tuple[int, Snapshot | Remains]] = [
+            (one.position, one) for one in own if one.position <= last
+        ]
         copies += [(damaged.history.position if damaged.history else last, damaged)]
         for position, copy in sorted(copies, key=lambda pair: pair[0]):
             self._replay(commits, position)

@@ -120,6 +120,17 @@ class Snapshots:
             if name[0].isdigit() and not name.startswith(f"{now.lineage}."):
                 (self.folder / name).unlink(missing_ok=True)
 
+    def drop_abandoned(self, now: History) -> None:
+        """A backup that was copied over the home leaves those of the later state behind."""
+        for name in self._names():
+            lineage, position, *_ = f"{name}.".split(".")
+            if (
+                lineage == str(now.lineage)
+                and position.isdecimal()
+                and int(position) > now.position
+            ):
+                (self.folder / name).unlink(missing_ok=True)
+
     def _is_due(self, now: History, newest: Snapshot | None) -> bool:
         since = newest.position if newest else 0
         if since >= now.position:

@@ -161,11 +161,13 @@ class UserData:
 
     def _record(self, data: sqlite3.Connection, before: History) -> History:
         changes = (self._changes or []) + seals.settle(data, self._watched)
-        position = before.position
+        now = before._replace(commits=before.commits + 1)
         if changes and not self._read_only:
+            self.snapshots.drop_abandoned(before)
             newest = self.snapshots.newest_position(before)
             position = journal.append(self.snapshots.folder, before, changes, newest)
-        history.write(data, now := before._replace(commits=before.commits + 1, position=position))
+            now = now._replace(position=position, branch=int.from_bytes(os.urandom(7)))
+        history.write(data, now)
         return now
 
     def _tend(self, data: sqlite3.Connection) -> None:

@@ -1,1 +1,1 @@
-"""Moving knowledge between machines: packs and remotes. docs/sharing.md specifies both."""
+"""Moving knowledge between machines: packs and remotes. docs/pack-format.md specifies both."""
