@@ -15,7 +15,7 @@ from budwood.engine import machine
 COMMANDS = {
     name: importlib.import_module(f"benchmarks.{name}")
     for name in (
-        *("databases", "files", "refusals", "guarding", "agents", "install"),
+        *("files", "refusals", "guarding", "agents", "install"),
         *("peers", "perplexity", "graft", "speculation", "start", "store", "reuse", "builds"),
         *("problems", "library", "everyday", "sandbox", "documents", "holding", "embedder"),
         *("server", "trace", "batching", "soak", "sharing", "hybrid", "calls", "queries"),

@@ -144,7 +144,11 @@ CASES = {
     ),
     "sharing": (
         "book.txt --blocks=1 --characters=500",
-        {"packs": "peak memory in MB | import", "cluster": "one process"},
+        {
+            "packs": "peak memory in MB | import",
+            "protected": "import, seconds | encrypted",
+            "cluster": "one process",
+        },
     ),
     "soak": (
         "book.txt --requests=40 --clients=4 --restarts=1 --context=2048",

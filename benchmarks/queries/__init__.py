@@ -54,7 +54,7 @@ def accuracy(setting: Setting) -> None:
             "right, with --min-confidence 0 (%)": 100 * sum(right) / len(tests),
             "right, by default (%)": 100 * sum(given) / len(tests),
             "answered, by default (%)": 100 * len(given) / len(tests),
-            "right among those (%)": 100 * sum(given) / len(given),
+            "right among those (%)": 100 * sum(given) / max(len(given), 1),
             "verified or derived": len(trusted),
             "wrong among those": sum(not ok for _, ok in trusted),
         }
@@ -67,7 +67,9 @@ def accuracy(setting: Setting) -> None:
             [ok for ok, one in zip(right, sure, strict=True) if one >= least]
             for least in sorted(set(sure) - {-1})
         )
-        points = [(len(some) / len(tests), sum(some) / len(some)) for some in (*kept, given)]
+        points = [
+            (len(some) / len(tests), sum(some) / max(len(some), 1)) for some in (*kept, given)
+        ]
         curves[title] = points[:-1], points[-1]
     if setting.chart:
         setting.chart.write_text(chart(curves))

@@ -1,20 +1,29 @@
 """What an answer takes beyond its query, on a large table with many distinct names."""
 
 import contextlib
+import json
+import os
 import random
 import sqlite3
+import subprocess
+import sys
 import time
 
 from benchmarks.setting import Setting
-from budwood import Task
+from budwood import Library, Task
 
-_TOTAL = "SELECT sum(amount) FROM orders WHERE customer = '{}'"
+_TOTAL = "SELECT sum(amount) FROM orders WHERE customer = 'Firm {} Ltd'"
+_TAUGHT = "How much has Firm {} Ltd spent with us?"
+_WORDINGS = {
+    "recalled": _TAUGHT,
+    "method": _TAUGHT.lower(),
+    "called": "How much did Firm {} Ltd spend with us?",
+}
 _QUESTIONS = 20
 _COLUMNS = "'Firm ' || (n % {names}) || ' Ltd' AS customer, n % 97 AS amount"
 
 
 def speed(setting: Setting) -> None:
-    """The query alone runs on the bare driver, with a connection that stays open."""
     names, chance = setting.rows // 10, random.Random(0)
     for kind in ("sqlite", "duckdb", *["postgres"] * bool(setting.postgres)):
         target = setting.postgres if kind == "postgres" else str(setting.work / f"orders.{kind}")
@@ -22,42 +31,48 @@ def speed(setting: Setting) -> None:
         with setting.budwood(kind, embedder=setting.embedder) as budwood:
             budwood.connect(target)
             library, started = budwood.library(), time.perf_counter()
-            tasks = [
-                Task(
-                    f"How much has Firm {n} Ltd spent with us?", sql=_TOTAL.format(f"Firm {n} Ltd")
-                )
-                for n in (1, 2)
-            ]
+            tasks = [Task(_TAUGHT.format(n), sql=_TOTAL.format(n)) for n in (1, 2)]
             library.learn(tasks, approve=lambda *_: True)
             setting.record(kind, "learning, with the index (s)", time.perf_counter() - started)
-            wordings = {
-                "recalled": "How much has Firm 1 Ltd spent with us?",
-                "method": "how much has firm {} ltd spent with us",
-                "called": "How much did Firm {} Ltd spend with us?",
-            }
-            for route, wording in wordings.items():
+            for route, wording in _WORDINGS.items():
                 library.solve(wording.format(3), guess=False)
-                for _ in range(_QUESTIONS):
-                    number = 1 if route == "recalled" else chance.randrange(names)
-                    sql = _TOTAL.format(f"Firm {number} Ltd")
-                    with contextlib.closing(_open(kind, target, read_only=True)) as bare:
-                        bare.execute(sql).fetchall()
-                        started = time.perf_counter()
-                        rows = bare.execute(sql).fetchall()
-                        alone = time.perf_counter() - started
-                    started = time.perf_counter()
-                    solution = library.solve(wording.format(number), guess=False)
-                    more = time.perf_counter() - started - alone
-                    setting.expect(
-                        solution.route == route, f"{kind}: not {route}: {solution.reason}"
-                    )
-                    setting.expect(list(solution.rows or ()) == rows, f"{kind}: other rows")
-                    setting.figures.setdefault(kind, {}).setdefault("query alone (ms)", []).append(
-                        1000 * alone
-                    )
-                    setting.figures[kind].setdefault(f"{route}, beyond that (ms)", []).append(
-                        1000 * more
-                    )
+                numbers = [
+                    1 if route == "recalled" else chance.randrange(3, names)
+                    for _ in range(_QUESTIONS)
+                ]
+                alone, more = zip(
+                    *(_ask(setting, kind, target, library, route, n) for n in numbers), strict=True
+                )
+                setting.record(kind, "query alone (ms)", *alone)
+                setting.record(kind, f"{route}, beyond that (ms)", *more)
+            with contextlib.closing(_open(kind, target)) as data:
+                data.execute("INSERT INTO orders VALUES ('Firm New Ltd', 5)")
+            for name, number in (("a known name", 3), ("the new name", "New")):
+                _, more = _ask(setting, kind, target, library, "method", number)
+                setting.record(kind, f"after a change, {name}, beyond that (ms)", more)
+        command = [sys.executable, "-m", "budwood", "solve", "--json", _TAUGHT.format(3)]
+        variables = os.environ | {"BUDWOOD_HOME": str(setting.work / kind)}
+        for _ in range(setting.rounds):
+            done = subprocess.run(command, env=variables, capture_output=True, check=True)
+            seconds = json.loads(done.stdout)["timings"]["total_s"]
+            setting.record(kind, "method, in a new process, in all (ms)", 1000 * seconds)
+
+
+def _ask(
+    setting: Setting, kind: str, target: str, library: Library, route: str, number: object
+) -> tuple[float, float]:
+    """The query's milliseconds on the bare driver, open and warm, and the answer's beyond them."""
+    with contextlib.closing(_open(kind, target, read_only=True)) as bare:
+        bare.execute(_TOTAL.format(number)).fetchall()
+        started = time.perf_counter()
+        rows = bare.execute(_TOTAL.format(number)).fetchall()
+        alone = time.perf_counter() - started
+    started = time.perf_counter()
+    solution = library.solve(_WORDINGS[route].format(number), guess=False)
+    more = time.perf_counter() - started - alone
+    setting.expect(solution.route == route, f"{kind}: not {route}: {solution.reason}")
+    setting.expect(list(solution.rows or ()) == rows, f"{kind}: other rows")
+    return 1000 * alone, 1000 * more
 
 
 def _open(kind: str, target: str, *, read_only: bool = False):

@@ -150,6 +150,8 @@ def test_the_demo_shows_equal_digests_and_leaves_the_home_alone(tiny, home, monk
     assert shown["grafted"]["usage"]["grafted_tokens"] > 3000
     wheel = [(step["route"], step["correct"]) for step in shown["wheel"].values()]
     assert wheel == [("solved", False), ("recalled", True), ("method", True), ("called", True)]
+    queries = [(step["route"], len(step["rows"])) for step in shown["queries"].values()]
+    assert queries == [("method", 1), ("called", 3)]
     assert not home.exists()
     scalar, grafted = (shown["portable"][name] for name in ("scalar", "grafted"))
     assert scalar["logits_sha256"] == grafted["logits_sha256"]
@@ -165,7 +167,7 @@ def test_the_demo_fails_if_vector_code_differs_or_misses(cli, monkeypatch, fault
         return good | (fault if BUDWOOD_KERNELS and not cold else {})
 
     monkeypatch.setattr("budwood.cli.demo.Tour.budwood", answer)
-    for step in ("_wheel", "_documents"):
+    for step in ("_wheel", "_documents", "_queries"):
         monkeypatch.setattr(f"budwood.cli.demo.{step}", lambda _: {})
     failed = cli("demo")
     assert (failed.status, "from scalar code" in failed.err) == (1, True)

@@ -135,7 +135,7 @@ def test_today_is_read_when_the_program_runs():
 
 def test_the_manual_lists_the_functions_and_each_is_tested():
     manual = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text(encoding="utf-8")
-    table = manual.partition("### Functions")[2].split("\n\n")[1]
+    table = manual.partition("| For | Functions |")[2].split("\n\n")[0]
     assert set(re.findall(r"`([A-Z0-9.]+)`", table)) == FUNCTIONS
     assert set(re.findall(r"([A-Z][A-Z0-9.]+)\(", " ".join(RESULTS))) == FUNCTIONS - {"TODAY"}
 

@@ -33,7 +33,7 @@ def shop(library, data):
 @pytest.fixture
 def set_today(monkeypatch):
     def to(text):
-        for module in ("answering", "calling", "given", "readings", "teaching"):
+        for module in ("calling", "given", "readings", "taught"):
             name = f"budwood.library.queries.{module}.today"
             monkeypatch.setattr(name, lambda: datetime.date.fromisoformat(text))
 

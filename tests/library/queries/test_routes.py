@@ -248,3 +248,11 @@ def test_the_length_of_an_interval_is_an_argument(library, make_store, kind, int
     sql = f"SELECT count(*) FROM customers WHERE since > current_date - INTERVAL {interval}"
     approved(library, "How many joined in the last 30 days?", sql)
     assert solve(library, "How many joined in the last 90000 days?").answer == "3"
+
+
+def test_a_question_past_the_limit_is_only_recalled(library, data):
+    approved(
+        library, long := "How many " + "very " * 200 + "good trees?", "SELECT 1 FROM orders LIMIT 1"
+    )
+    assert solve(library, long).status == "verified"
+    assert solve(library, "How many good trees?").route == "declined"

@@ -7,7 +7,6 @@ from budwood.library.entry import Entry, Route, Status
 from budwood.library.methods.method import Argument, Arguments
 from budwood.library.queries.calling import Call, Caller, Incomplete
 from budwood.library.queries.given import recalled
-from budwood.library.queries.mentions import asked, today
 from budwood.library.queries.output import as_table, as_text
 from budwood.library.queries.query import Query
 from budwood.library.queries.taught import Taught
@@ -26,7 +25,7 @@ def by_recall(entry: Entry, taught: Taught) -> Result:
 
 def by_query(question: Question, taught: Taught) -> Result | None:
     """In a taught wording or in another."""
-    if not taught.has_any() or not (text := asked(question.task.problem, today())):
+    if not (text := taught.question(question.task.problem)):
         return None
     found = Caller(taught, text).best(question.min_confidence)
     if isinstance(found, Incomplete):

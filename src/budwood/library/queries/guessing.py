@@ -20,8 +20,7 @@ _TABLES_OF_A_LARGE_SCHEMA = 8
 
 
 def nearest_query(problem: str, taught: Taught) -> Entry | None:
-    question = asked(problem, today())
-    if not (question and taught.has_any() and taught.fitted.wordings):
+    if not (question := taught.question(problem)):
         return None
     database, reader = taught.database, taught.reader
     held = reader.mentions(question, database.schema(), database.known_values)

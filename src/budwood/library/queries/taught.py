@@ -18,6 +18,7 @@ from budwood.library.queries.cache import OF_ALL
 from budwood.library.queries.evidence import sentence, texts_of
 from budwood.library.queries.fitting import Instance, fit, text_columns
 from budwood.library.queries.kinds import data_words, kinds_of
+from budwood.library.queries.mentions import Asked, asked, today
 from budwood.library.queries.query import Fitted, Query
 from budwood.library.queries.ranking import Embed, Ranker
 from budwood.library.queries.readings import Reader
@@ -80,6 +81,11 @@ class Taught:
 
     def has_any(self) -> bool:
         return bool(self.catalog.where(f"{_STANDING} LIMIT 1", QUERIES))
+
+    def question(self, problem: str) -> Asked | None:
+        """None if there is no wording to compare it with, or if it is too long to have one."""
+        question = asked(problem, today()) if self.has_any() else None
+        return question if question and self.fitted.wordings else None
 
     def entries(self) -> list[Entry]:
         return self.catalog.where(f"{_STANDING} ORDER BY number", QUERIES)

@@ -9,7 +9,6 @@ from budwood.library.queries.answering import result_of, with_rows
 from budwood.library.queries.calling import Caller
 from budwood.library.queries.comparing import gives, same_rows
 from budwood.library.queries.fitting import Instance, template_of
-from budwood.library.queries.mentions import asked, today
 from budwood.library.queries.spelling import is_frozen_in_time, is_outdated
 from budwood.library.queries.statement import Statement, analyse
 from budwood.library.queries.taught import Taught
@@ -75,8 +74,7 @@ def approve_query(task: Task, taught: Taught, supersede: Supersede) -> Entry:
 
 def query_giving(task: Task, taught: Taught) -> Task | None:
     """The task with the likeliest query of a method that gives its answer, if any does."""
-    question = asked(task.problem, today())
-    if not (question and task.answer and taught.has_any()):
+    if not (task.answer and (question := taught.question(task.problem))):
         return None
     caller = Caller(taught, question)
     caller.best(1.0)
