@@ -81,9 +81,11 @@ class Trial:
         room = int(self._draw.random() ** 2 * 250_000)
         with (filler := self._disk / "filler").open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(self._disk).free - room)
-        with self._busy():
-            writer = self._finished(self._start(kind))
-        filler.unlink()
+        try:
+            with self._busy():
+                writer = self._finished(self._start(kind))
+        finally:
+            filler.unlink()
         return writer.was_refused or writer.was_warned
 
     def _damage(self, kind: str, fault: str) -> bool:

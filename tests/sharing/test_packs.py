@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import tarfile
 
 import pytest
@@ -212,6 +214,17 @@ def test_an_interrupted_import_is_finished_by_the_next(here, there, pack, monkey
         patched.setattr(BlockTransfer, "take", twice) or there.sharing().import_(pack)
     assert there.sharing().import_(pack).blocks == len(blocks_of(here)) - 2
     assert blocks_of(there) == blocks_of(here)
+
+
+def test_a_full_disk_is_named_and_the_import_can_be_repeated(there, pack, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("budwood.sharing.pack.importing.copy_checked", full)
+        with pytest.raises(BudwoodError, match="No space left"):
+            there.sharing().import_(pack)
+    assert there.sharing().import_(pack).blocks > 0
 
 
 def test_the_limit_is_kept_and_damage_is_not_exported(here, there, pack):

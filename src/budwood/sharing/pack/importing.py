@@ -21,7 +21,7 @@ from budwood.sharing.report import Moved, count_block, tell, tell_of_no_room
 from budwood.sharing.versions import PACKS, REMOVED, Version, record
 from budwood.store.block import DamagedBlockError, copy_checked, read_header
 from budwood.store.transfer import BlockTransfer
-from budwood.util.errors import InputError
+from budwood.util.errors import BudwoodError, InputError
 from budwood.util.files import open_private
 from budwood.util.progress import Progress
 
@@ -71,6 +71,11 @@ class Import:
                 self._take_blocks(block_filter, trusted=verify and sample is None)
         except DamagedPackError as error:
             raise InputError(f"{path} is not a whole pack: {error}. Get it again.") from None
+        except OSError as error:
+            raise BudwoodError(
+                f"{path} cannot be imported ({error.strerror or error}). "
+                "Check the permissions and the free space, and import it again."
+            ) from error
         if verify and self._keys and not self._moved.recomputed_blocks:
             fix = "Give the model and options that the pack was made with"
             tell(self._moved.faults, f"No block could be verified, so none came in. {fix}.")
