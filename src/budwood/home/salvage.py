@@ -66,9 +66,10 @@ class Salvage:
         own, last = self._snapshots.all(end.lineage), end.position
         if last == _UNKNOWN:
             last = max([1, *(one.position for one in own), *(one.end for one in commits)])
-        copies: list[tuple[int, Snapshot | Remains]] = [
-            (one.position, one) for one in own if one.position <= last
-        ]
+        if damaged.history:
+            # Only the database shows that one is abandoned: after a kill, the head may lag.
+            own = [one for one in own if one.position <= last]
+        copies: list[tuple[int, Snapshot | Remains]] = [(one.position, one) for one in own]
         copies += [(damaged.history.position if damaged.history else last, damaged)]
         for position, copy in sorted(copies, key=lambda pair: pair[0]):
             self._replay(commits, position)
